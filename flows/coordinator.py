@@ -44,6 +44,7 @@ def fit(
     exclude: list[str] | None = None,
     standardize: bool = True,
     recipe: RecipeParameter = None,
+    exact: bool = False,
 ) -> Parameters:
     """Find the Yeo-Johnson parameters that pooling would give, and write the transformed features at every center.
 
@@ -54,10 +55,11 @@ def fit(
         standardize: Scale each column to mean 0 and standard deviation 1 over all centers.
         recipe: Imputation, categories, splits and more: the name of a recipe in the coordinator's folder `recipes`,
             or the recipe itself. By default, Yeo-Johnson and standard scaling for every number.
+        exact: Publish every digit, and not only those that the data support. Each center must approve each such result.
     """
 
     def work(dispatcher: Dispatcher) -> State[Any]:
-        terms = {"columns": columns, "exclude": exclude or (), "standardize": standardize}
+        terms = {"columns": columns, "exclude": exclude or (), "standardize": standardize, "exact": exact}
         return _shown(jobs.fit(dispatcher, dataset, recipe=_recipe_of_this_run(recipe), **terms))
 
     return _run(work)

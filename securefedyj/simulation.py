@@ -33,6 +33,7 @@ def simulate(
     recipe: RecipeSource = None,
     policy: PolicySource = None,
     read: Mapping[str, Any] | None = None,
+    exact: bool = False,
 ) -> Parameters:
     """Fit by the real protocol, secret shares and encryption included, with one table per center.
 
@@ -48,7 +49,7 @@ def simulate(
     'optimum'
     """
     terms = {"columns": _names(columns), "exclude": _names(exclude) or (), "standardize": standardize}
-    request = Request.parse(terms | {"recipe": as_document(recipe)}, "The job")
+    request = Request.parse(terms | {"recipe": as_document(recipe), "exact": exact}, "The job")
     rules = rehearsal_policy(policy)
     centers = _by_center(frames)
     party_names(centers)  # refuses too few or too many, before a table is read

@@ -40,7 +40,7 @@ def start_fit(config: Path | None, dataset: str, arguments: Namespace) -> Parame
     from securefedyj.flows.watch import flush
 
     try:
-        return flows.fit(dataset, arguments.columns, arguments.exclude, arguments.standardize, recipe)
+        return flows.fit(dataset, arguments.columns, arguments.exclude, arguments.standardize, recipe, arguments.exact)
     finally:
         flush()
 

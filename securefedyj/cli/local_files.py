@@ -71,6 +71,13 @@ def read_options(arguments: Namespace, center: str = "", centers: Collection[str
             options["factor"][target] = factor
         elif owner == center:
             options["factor"][column] = factor
+    options["accept"] = []
+    for target in arguments.accept:
+        owner, _, column = target.partition(":")
+        if not column or owner not in centers:
+            options["accept"].append(target)
+        elif owner == center:
+            options["accept"].append(column)
     return ReadOptions.given(options, "flags")
 
 

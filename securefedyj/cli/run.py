@@ -131,7 +131,7 @@ def _keep(stack: LocalStack, federation: LocalFederation, arguments: Namespace) 
     from securefedyj.flows.deployments import prefill
     from securefedyj.flows.recipes import RECIPES_FOLDER, SUFFIX
 
-    terms = {"dataset": DATASET, "standardize": arguments.standardize}
+    terms = {"dataset": DATASET, "standardize": arguments.standardize, "exact": arguments.exact}
     terms |= {name: getattr(arguments, name) for name in ("columns", "exclude") if getattr(arguments, name)}
     if arguments.recipe:
         terms["recipe"] = Path(arguments.recipe).stem

@@ -8,4 +8,4 @@ from securefedyj_core.recipe.request import Request
 
 def request_of(arguments: Namespace) -> Request:
     terms = {"columns": arguments.columns, "exclude": arguments.exclude or (), "standardize": arguments.standardize}
-    return Request.parse(terms | {"recipe": as_document(arguments.recipe)}, "The job")
+    return Request.parse(terms | {"recipe": as_document(arguments.recipe), "exact": arguments.exact}, "The job")

@@ -43,6 +43,7 @@ def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreemen
         least_count=max(own.least_count for own in rules.values()),
         least_distinct=max(own.least_distinct for own in rules.values()),
         least_tail=max(own.least_tail for own in rules.values()),
+        exact=job.is_exact,
     )
     may_hold_back = any(own.may_hold_back for own in rules.values())
     plan = Plan(recipe, tuple(selection.chosen), terms, job.recipe is None, may_hold_back)

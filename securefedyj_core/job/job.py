@@ -49,6 +49,7 @@ class Job(Request):
     def terms(self) -> dict[str, Any]:
         """What a fit asks for. On the same rows, fits of equal terms give equal results."""
         terms = self.model_dump(mode="json", include={"columns", "standardize", "max_abs"})
+        terms["exact"] = self.is_exact
         terms["exclude"] = sorted(set(self.exclude))
         return terms if self.recipe is None else terms | {"recipe": self.recipe.as_dict()}
 

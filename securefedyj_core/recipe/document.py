@@ -64,6 +64,7 @@ class NumberKeys(Record):
     digits: Annotated[StrictInt, Field(ge=1, le=MOST_DIGITS)] | None = Field(
         default=None, description=f"the significant digits of quantiles, from 1 to {MOST_DIGITS}"
     )
+    accept: StrictBool | None = Field(default=None, description="true if the values are as they should be, or false")
 
 
 class ColumnKeys(NumberKeys):
@@ -74,6 +75,9 @@ class ColumnKeys(NumberKeys):
         default=None, description=f"a list of up to {MOST_LEVELS:,} levels"
     )
     encode: Literal["one-hot", "ordinal"] | None = Field(default=None, description='"one-hot" or "ordinal"')
+    unlisted: Literal["refuse", "missing", "other"] | None = Field(
+        default=None, description='"refuse", "missing" or "other"'
+    )
 
 
 class SplitKeys(Record):
@@ -124,6 +128,7 @@ class RecipeDocument(Versioned):
     """How each column of the centers' tables becomes features."""
 
     format_version: int = Field(default=1, description="1")
+    exact: StrictBool = Field(default=False, description="true to publish at full precision, or false")
     describe: StrictBool = Field(default=False, description="true to publish the study's first table, or false")
     numbers: NumberKeys = Field(default=NumberKeys(), description="a table: the defaults of every numeric column")
     columns: dict[str, ColumnKeys] = Field(default={}, description="one table for each column that needs its own")

@@ -21,11 +21,11 @@ MOST_LEVELS_TO_IMPUTE = 256  # the commonest level is found by comparing every p
 MOST_SHOWN = 50
 
 _TABLES: dict[str, type[BaseModel]] = {"numbers": NumberKeys, "split": SplitKeys, "privacy": PrivacyKeys}
-_OF_EVERY_KIND = {"kind", "unit", "optional", "missing", "indicator", "most_missing"}
+_OF_EVERY_KIND = {"kind", "unit", "optional", "missing", "indicator", "most_missing", "accept"}
 _KEYS_OF_KIND = {
     "number": {"kind", *NumberKeys.model_fields},
-    "flag": {*_OF_EVERY_KIND, "impute", "levels"},
-    "category": {*_OF_EVERY_KIND, "impute", "levels", "encode"},
+    "flag": {*_OF_EVERY_KIND, "impute", "levels", "unlisted"},
+    "category": {*_OF_EVERY_KIND, "impute", "levels", "encode", "unlisted"},
     "passthrough": _OF_EVERY_KIND,
     "drop": _OF_EVERY_KIND,
 }

@@ -21,6 +21,12 @@ class Request(Record):
     exclude: Columns = ()
     standardize: bool = True
     recipe: RecipeDocument | None = None
+    exact: bool = False
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the results are published at full precision. The job or its recipe can ask for that."""
+        return self.exact or bool(self.recipe and self.recipe.exact)
 
     @property
     def privacy(self) -> PrivacyKeys | None:

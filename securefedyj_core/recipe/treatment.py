@@ -31,6 +31,8 @@ class Treatment:
     digits: int = 3
     levels: tuple[Level, ...] = ()  # none for a flag that is written as 0/1, true/false or yes/no
     encode: Literal["one-hot", "ordinal"] = "one-hot"
+    unlisted: Literal["refuse", "missing", "other"] = "refuse"
+    accept: bool = False  # the values are as they should be, so no check stops for them
 
     @property
     def is_number(self) -> bool:

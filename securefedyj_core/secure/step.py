@@ -71,6 +71,7 @@ class Terms:
     least_count: int = 0
     least_distinct: int = 0
     least_tail: int = 0
+    exact: bool = False  # else results are rounded to about half a standard error
 
 
 class Question(ABC, Generic[Local, Found]):

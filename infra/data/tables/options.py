@@ -54,6 +54,7 @@ class ReadOptions(BaseModel):
         default=None, description="What a result such as <0.1 means: its limit, half of a lower limit, or missing."
     )
     strip_flags: bool = Field(default=False, description="Read a result with a laboratory's flag, 12.1 H, as 12.1.")
+    accept: list[str] = Field(default=[], description='Columns whose values are as they should be, or "all".')
 
     _interface: Interface | None = PrivateAttr(default=None)
     _added_markers: dict[str, list[str]] = PrivateAttr(default={})

@@ -23,6 +23,14 @@ def add_reading(command: ArgumentParser) -> None:
         help="converts a column's unit, as in --factor chol=38.67; can be repeated",
     )
     group.add_argument(
+        "--accept",
+        type=names,
+        action="extend",
+        default=[],
+        metavar="[CENTER:]COLUMN",
+        help='these values are as they should be, so do not stop for them; or "all"',
+    )
+    group.add_argument(
         "--censored", choices=["limit", "half", "missing"], help="what a result such as <0.1 means: 0.1, 0.05 or none"
     )
     group.add_argument("--strip-flags", action="store_true", help="read a result such as 12.1 H as 12.1")

@@ -13,3 +13,4 @@ def add_terms(command: ArgumentParser) -> None:
     command.add_argument("--columns", **listed, help="fit only these (default: all numeric columns)")
     command.add_argument("--exclude", **listed, help="leave these as they are")
     command.add_argument("--no-standardize", dest="standardize", action="store_false", help="leave out the scaling")
+    command.add_argument("--exact", action="store_true", help="publish every digit (default: those the data support)")
