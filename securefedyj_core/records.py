@@ -1,5 +1,8 @@
 """Typed records: whatever is read from a file or a peer is validated once, here, and is immutable after."""
 
+import dataclasses
+import json
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -7,6 +10,27 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from securefedyj_core.errors import InputError
 
 JobId = Annotated[str, Field(pattern=r"^\d{8}T\d{6}Z-[0-9a-f]{12}$")]  # also the version of a fit's parameters
+
+
+def canonical_json(value: object) -> bytes:
+    """The bytes to hash or sign, wherever two machines, or two releases, must arrive at the same ones.
+
+    Keys are sorted, there are no spaces, text is ASCII, and a float has the fewest digits that name it. Python's own
+    `json` writes them, so no library's version has a say. Stored certificates rely on this very form.
+    """
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=_as_json).encode()
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat(timespec="microseconds")
+    if isinstance(value, bytes):
+        return value.hex()
+    raise TypeError(f"{type(value).__name__} has no canonical form")
 
 
 class Record(BaseModel):

@@ -18,8 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from securefedyj.infra.storage.folders import Store
 from securefedyj_core.channel.identity import Name
 from securefedyj_core.errors import InputError
-from securefedyj_core.job.job import JobId
-from securefedyj_core.records import Record, Versioned
+from securefedyj_core.records import JobId, Record, Versioned
 
 R = TypeVar("R", bound=Record)
 

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 from typing import Annotated, Any, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -10,8 +9,8 @@ from pydantic import Field
 
 from securefedyj_core.channel.identity import Member, Name, Roster
 from securefedyj_core.errors import InputError, listed
-from securefedyj_core.job.job import Job, JobId
-from securefedyj_core.records import Record, Versioned
+from securefedyj_core.job.job import Job
+from securefedyj_core.records import JobId, Record, Versioned, canonical_json
 
 CERTIFICATE_FILE = "certificate.json"
 _DOMAIN = b"securefedyj certificate\0"  # a signature here is never valid for a job or a message, nor the reverse
@@ -54,8 +53,7 @@ class Statement(Record):
         return member.has_signed(base64.b64decode(signature), self._signed_bytes())
 
     def _signed_bytes(self) -> bytes:
-        text = json.dumps(self.model_dump(mode="json"), sort_keys=True, separators=(",", ":"))
-        return _DOMAIN + text.encode()
+        return _DOMAIN + canonical_json(self)
 
 
 class Certificate(Versioned):

@@ -21,8 +21,7 @@ from filelock import FileLock, Timeout
 
 from securefedyj.infra.site.certificate import Certificate, Sha256, Statement
 from securefedyj_core.channel.identity import Name
-from securefedyj_core.job.job import JobId
-from securefedyj_core.records import Versioned
+from securefedyj_core.records import JobId, Versioned
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,7 @@ from typing import Literal, Self
 from securefedyj.infra.site.certificate import Certificate, Sha256, Signature
 from securefedyj.infra.site.commit import Outcome
 from securefedyj.infra.site.history import Traffic
-from securefedyj_core.job.job import JobId
-from securefedyj_core.records import Record
+from securefedyj_core.records import JobId, Record
 
 RECEIPT_BYTES = 512  # a receipt is padded to this, so that its length does not follow its counts
 

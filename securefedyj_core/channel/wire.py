@@ -21,7 +21,7 @@ from securefedyj_core.channel.identity import Member
 from securefedyj_core.errors import ProtocolError
 from securefedyj_core.exchange import Payload
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 MAX_MESSAGE_BYTES = 1 << 30  # the widest round of MAX_COLUMNS columns at t = 4 takes 650 MB
 RETRY = "Check who can write to the mailbox, and run the job again."
 

@@ -15,7 +15,7 @@ from securefedyj_core.channel.identity import Member, Name
 from securefedyj_core.channel.wire import PROTOCOL_VERSION, release_mismatch
 from securefedyj_core.errors import InputError, ProtocolError
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.records import JobId as JobId
+from securefedyj_core.records import JobId, canonical_json
 from securefedyj_core.secure.step import DEFAULT_CANDIDATES
 
 Deadline = Annotated[float, Field(ge=1, le=86_400)]
@@ -55,11 +55,11 @@ class Job(Request):
 
     @property
     def digest(self) -> bytes:
-        return hashlib.sha256(self.model_dump_json().encode()).digest()
+        return hashlib.sha256(canonical_json(self)).digest()
 
     def sign(self, key: Ed25519PrivateKey) -> str:
-        # The first release knows no `recipe`, and can then get as far as comparing the protocol's version.
-        text = self.model_dump_json(exclude={"recipe"} if self.recipe is None else None)
+        """The signature covers the text as it is sent, which keeps a recipe's order. Nobody writes it a second time."""
+        text = self.model_dump_json()
         return f"{base64.b64encode(key.sign(_DOMAIN + text.encode())).decode()} {text}"
 
     @classmethod

@@ -33,7 +33,7 @@ def flipped(message, at):
 
 def from_a_later_release(message, session):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(wire, "PROTOCOL_VERSION", 3)
+        patch.setattr(wire, "PROTOCOL_VERSION", 4)
         return resealed(message, session)
 
 
@@ -45,7 +45,7 @@ FORGERIES = {
     "replayed from another attempt": lambda message, session: resealed(message, session, history=bytes(32)),
     "another job": lambda message, session: resealed(message, session, job=bytes(32)),
     "key outside the roster": lambda message, session: resealed(message, session, Ed25519PrivateKey.generate()),
-    "protocol version 3": from_a_later_release,
+    "protocol version 4": from_a_later_release,
 }
 
 

@@ -29,7 +29,7 @@ HELLO_OF_VERSION_1 = bytes.fromhex(
 
 def test_an_envelope_is_laid_out_as_documented():
     context = wire.Context(b"j" * 32, "0007-shares-01", b"h" * 32)
-    header = b"SFYJ\0\2" + PUBLIC_KEY + b"j" * 32 + b"0007-shares-01".ljust(32, b"\0") + b"h" * 32 + (26).to_bytes(8)
+    header = b"SFYJ\0\3" + PUBLIC_KEY + b"j" * 32 + b"0007-shares-01".ljust(32, b"\0") + b"h" * 32 + (26).to_bytes(8)
     table = b"\2" + b"\1\0\0\0\3" + b"\4\0\0\0\4"
     signature = KEY.sign(b"securefedyj message\0" + hashlib.sha256(header + table + b"everyone").digest())
     message = header + table + b"one" + b"four" + b"everyone" + signature
@@ -39,11 +39,11 @@ def test_an_envelope_is_laid_out_as_documented():
 
 
 def test_a_member_of_the_first_release_is_named_at_its_first_message():
-    with pytest.raises(ProtocolError, match=r"an older release, .* version 1, not 2\. Install the same") as refusal:
+    with pytest.raises(ProtocolError, match=r"an older release, .* version 1, not 3\. Install the same") as refusal:
         wire.unseal(HELLO_OF_VERSION_1, SENDER, wire.Context(b"j" * 32, "0000-hello-00"))
     assert refusal.value.party == "brno"
 
 
 def test_a_member_of_a_later_release_is_named_whatever_follows_the_version():
-    with pytest.raises(ProtocolError, match=r"^brno: .*a newer release, .* version 3, not 2"):
-        wire.unseal(b"SFYJ\0\3", SENDER, wire.Context(b"j" * 32, "0000-hello-00"))
+    with pytest.raises(ProtocolError, match=r"^brno: .*a newer release, .* version 4, not 3"):
+        wire.unseal(b"SFYJ\0\4", SENDER, wire.Context(b"j" * 32, "0000-hello-00"))
