@@ -30,7 +30,8 @@ class Parameters:
 
     >>> import securefedyj
     >>> centers = [pd.DataFrame({"crp": crp}) for crp in ([0.3, 1.1, None], [2.0, 0.7], [2.9, 4.5, 19.0])]
-    >>> parameters = securefedyj.simulate(centers, recipe={"numbers": {"impute": "median", "indicator": True}})
+    >>> recipe = {"exact": True, "numbers": {"impute": "median", "indicator": True}}
+    >>> parameters = securefedyj.simulate(centers, recipe=recipe)
     >>> parameters.transform({"crp": None}).round(2)
         crp  crp_missing
     0  0.05          1.0

@@ -8,7 +8,6 @@ import numpy as np
 
 from securefedyj_core.arrays import Ints, Words, mixed
 from securefedyj_core.errors import InputError
-from securefedyj_core.names import folded
 from securefedyj_core.recipe.document import SplitKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.levels import canonical
@@ -61,7 +60,9 @@ class Splitter:
         values = self._observer.observe(raw).values
         with np.errstate(over="ignore"):
             words = (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-        salts = np.frombuffer(b"".join(_digest(self._prefix(folded(name))) for name in self._treatments), "<u8")
+        salts = np.frombuffer(
+            b"".join(_digest(self._prefix(name.strip().casefold())) for name in self._treatments), "<u8"
+        )
         return np.where(np.isnan(values), salts[:, None], mixed(words ^ salts[:, None])).sum(axis=0, dtype=np.uint64)
 
     def _prefix(self, column: int | str) -> str:

@@ -29,7 +29,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def parameters(table):
-    return simulate([table[:30], table[30:60], table[60:]])
+    return simulate([table[:30], table[30:60], table[60:]], exact=True)
 
 
 def found(estimator, index):

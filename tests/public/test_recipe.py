@@ -123,7 +123,7 @@ def exported(clean):
 @pytest.fixture(scope="module")
 def parameters(exported):
     with pytest.warns(UserWarning) as caught:
-        fitted = simulate(exported, recipe=RECIPE, exclude=["id"])
+        fitted = simulate(exported, recipe=RECIPE, exclude=["id"], exact=True)
     assert any('"rare": more rows lack it than `most_missing`' in str(warning.message) for warning in caught)
     return fitted
 
@@ -132,7 +132,9 @@ def test_every_transform_scaler_and_imputation_gives_what_scikit_learn_does():
     random = np.random.default_rng(0)
     pooled = pd.DataFrame({name: skewed(random, 203) for name in NUMBERS})
     recipe = {"numbers": RECIPE["numbers"], "columns": NUMBERS}
-    features = simulate([pooled[:1], pooled[1:90], pooled[:0], pooled[90:]], recipe=recipe).transform(pooled)
+    features = simulate([pooled[:1], pooled[1:90], pooled[:0], pooled[90:]], recipe=recipe, exact=True).transform(
+        pooled
+    )
     for name, keys in NUMBERS.items():
         np.testing.assert_allclose(features[name], by_scikit_learn(pooled[name], keys), atol=2e-6, err_msg=name)
 
@@ -206,7 +208,7 @@ def test_a_withheld_column_leaves_the_matrix_and_is_named_but_passes_through_wit
     tables = [table[["age", "smoker"]] for table in clean]
     for recipe, columns in (({}, ["age"]), (None, ["age", "smoker"])):
         with pytest.warns(UserWarning) as caught:
-            fitted = simulate(tables, recipe=recipe, policy={"least_distinct": 10})
+            fitted = simulate(tables, recipe=recipe, policy={"least_distinct": 10}, exact=True)
         assert any('"smoker": withheld' in str(warning.message) for warning in caught)
         assert fitted.to_frame()["status"].tolist() == ["optimum", "withheld"]
         assert (fitted.feature_names, list(fitted.transform(tables[0]).columns)) == (["age"], columns)
@@ -216,18 +218,18 @@ def test_a_withheld_column_leaves_the_matrix_and_is_named_but_passes_through_wit
 def test_each_fold_s_parameters_are_those_of_a_fit_without_it_and_the_test_rows(clean, by):
     steps = {"numbers": RECIPE["numbers"] | {"impute": "median", "winsorize": [0.1, 0.9]}}
     tables = [table[["id", "age", "lab"]] for table in clean]
-    fitted = simulate(tables, exclude=["id"], recipe=steps | {"split": {"by": by, "test": 0.2, "folds": 3}})
+    fitted = simulate(tables, exclude=["id"], recipe=steps | {"split": {"by": by, "test": 0.2, "folds": 3}}, exact=True)
     places = [fitted.split(table) for table in tables]
     assert set(pd.concat(places)) == {-1, 0, 1, 2}
     for fold, found in ((None, fitted), (1, fitted.fold(1))):
         kept = [table[(place != -1) & (place != fold)] for table, place in zip(tables, places, strict=True)]
-        expected = simulate(kept, exclude=["id"], recipe=steps)
+        expected = simulate(kept, exclude=["id"], recipe=steps, exact=True)
         pd.testing.assert_frame_equal(found.transform(tables[0]), expected.transform(tables[0]), atol=1e-6)
 
 
 def test_a_patient_keeps_a_place_in_every_release_however_the_id_is_typed():
     recipe = {"numbers": {"transform": "none", "scale": "none"}, "split": {"by": "id", "test": 0.25, "folds": 4}}
-    fitted = simulate([pd.DataFrame({"id": [1], "x": 1.0})] * 3, recipe=recipe)
+    fitted = simulate([pd.DataFrame({"id": [1], "x": 1.0})] * 3, recipe=recipe, exact=True)
     ids = pd.Series(range(4000))
     places = fitted.split(pd.DataFrame({"id": ids}))
     assert places[:12].tolist() == [-1, 2, 2, -1, 2, 1, 2, -1, 1, -1, 3, 1]
@@ -240,8 +242,10 @@ def test_a_patient_keeps_a_place_in_every_release_however_the_id_is_typed():
 
 def test_markers_that_all_centers_read_are_stored_and_a_plain_fit_stays_in_version_1(clean, tmp_path):
     tables = [table[["age", "lab"]] for table in clean]
-    simulate(tables).save(tmp_path / "plain.json")
-    simulate(tables, read={"missing": ["-99"], "column_missing": {"age": [500]}}).save(tmp_path / "marked.json")
+    simulate(tables, exact=True).save(tmp_path / "plain.json")
+    simulate(tables, read={"missing": ["-99"], "column_missing": {"age": [500]}}, exact=True).save(
+        tmp_path / "marked.json"
+    )
     versions = [json.loads((tmp_path / name).read_text())["format_version"] for name in ("plain.json", "marked.json")]
     assert versions == [1, 2]
     marked, patients = Parameters.load(tmp_path / "marked.json"), pd.DataFrame({"age": [500, 3], "lab": [500, -99]})
@@ -251,19 +255,19 @@ def test_markers_that_all_centers_read_are_stored_and_a_plain_fit_stays_in_versi
 
 def test_one_center_can_convert_its_unit_as_it_reads(clean, tmp_path):
     tables = {name: table[["age"]].apply(observed) for name, table in zip("abc", clean, strict=True)}
-    expected = simulate(tables).to_frame()
+    expected = simulate(tables, exact=True).to_frame()
     tables["b"] = tables["b"] / 4
-    pd.testing.assert_frame_equal(simulate(tables, read={"b": {"factor": {"age": 4}}}).to_frame(), expected)
+    pd.testing.assert_frame_equal(simulate(tables, read={"b": {"factor": {"age": 4}}}, exact=True).to_frame(), expected)
     for name, table in tables.items():
         table.assign(note="seen").to_csv(tmp_path / f"{name}.csv", index=False)
-    securefedyj("simulate", "a.csv", "b.csv", "c.csv", "--factor", "b:age=4", "--out", "out", cwd=tmp_path)
+    securefedyj("simulate", "a.csv", "b.csv", "c.csv", "--factor", "b:age=4", "--exact", "--out", "out", cwd=tmp_path)
     pd.testing.assert_frame_equal(Parameters.load(tmp_path / "out/params.json").to_frame(), expected)
 
 
 def test_a_level_or_a_name_is_never_taken_for_something_else():
     table = pd.DataFrame({"pain": ["None", "mild", "none", None, "NA"], "a b": [True, False, True, True, False]})
     columns = {"pain": {"kind": "category", "levels": ["None", "Mild"]}, "a b": {"kind": "flag"}}
-    features = simulate([table] * 3, recipe={"columns": columns}).transform(table)
+    features = simulate([table] * 3, recipe={"columns": columns}, exact=True).transform(table)
     assert features.to_dict("list") == {
         "pain_None": [1, 0, 1, 0, 0],
         "pain_Mild": [0, 1, 0, 0, 0],

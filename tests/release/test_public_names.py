@@ -73,7 +73,9 @@ def test_a_released_command_keeps_its_flags(line):
 def test_a_program_written_against_the_release_runs(tmp_path):
     frames = {"a": pd.DataFrame({"x": [0.3, 1.1, 1.2], "y": 1}), "b": pd.DataFrame({"x": [2.0, 4.5, 19.0], "y": 0})}
     pooled = pd.concat(frames.values())
-    parameters = securefedyj.simulate(frames, columns=["x", "y"], exclude=["y"], standardize=True, max_abs=1e3)
+    parameters = securefedyj.simulate(
+        frames, columns=["x", "y"], exclude=["y"], standardize=True, max_abs=1e3, exact=True
+    )
     assert parameters.version is None
     assert list(parameters.to_frame().columns) == ["lambda", "mean", "std", "status"]
     assert parameters.transform(pooled, clip=1)["x"].abs().max() == 1
@@ -89,5 +91,5 @@ def test_a_program_written_against_the_release_runs(tmp_path):
     assert securefedyj.expyj(pooled["x"]) == estimator.lambdas_[0]
 
     with pytest.raises(securefedyj.SecureFedYJError) as refusal:
-        securefedyj.simulate(frames, exclude=["z"])
+        securefedyj.simulate(frames, exclude=["z"], exact=True)
     assert isinstance(refusal.value, ValueError)

@@ -75,4 +75,4 @@ def test_all_problems_are_listed_at_once_and_each_once():
 def test_a_recipe_that_does_not_fit_the_tables_is_refused(options, message):
     table = pd.DataFrame({"age": [0, 61, 38], "age_missing": "no", "note": "seen"})
     with pytest.raises(SecureFedYJError, match=message):
-        simulate([table] * 3, **options)
+        simulate([table] * 3, exact=True, **options)

@@ -89,12 +89,12 @@ def fitted(name):
             recipes.hospital(1),
             recipes.as_typed_elsewhere(recipes.hospital(2)).rename(columns={"Stage ": "stage"}),
         ]
-        return simulate(tables, recipe=recipes.RECIPE, exclude=["id"]), tables
+        return simulate(tables, recipe=recipes.RECIPE, exclude=["id"], exact=True), tables
     if name == "every scaler":
         random = np.random.default_rng(0)
         table = pd.DataFrame({name: recipes.skewed(random, 90) for name in recipes.NUMBERS})
         recipe = {"numbers": recipes.RECIPE["numbers"], "columns": recipes.NUMBERS}
-        return simulate([table[:30], table[30:]], recipe=recipe), [table]
+        return simulate([table[:30], table[30:]], recipe=recipe, exact=True), [table]
     if name == "odd names":
         table = pd.DataFrame({name: [*ODD, " ÄRGER ", "other", None] for name in ODD[:4]})
         table = table.assign(
@@ -103,12 +103,12 @@ def fitted(name):
         columns = {name: {"kind": "category", "levels": ODD} for name in ODD[:4]}
         columns |= {"code": {"kind": "flag", "levels": [2**60, 2**60 + 1]}, "seen": {"kind": "flag"}}
         columns["note"] = {"kind": "drop", "missing": ["other"], "indicator": True}
-        return simulate([table] * 3, recipe={"columns": columns}), [table]
+        return simulate([table] * 3, recipe={"columns": columns}, exact=True), [table]
     if name == "hard columns":
         table = pd.DataFrame(
             {name: pd.Series(case["values"], dtype=float) for name, case in cases.load("hard").items()}
         )
-        return simulate([table[::2], table[1::2]], max_abs=1e60), [table]
+        return simulate([table[::2], table[1::2]], max_abs=1e60, exact=True), [table]
     shape = np.array([0.3, 1.1, 1.2, 2.0, 2.9, 4.5, 7.0, 19.0])
     table = pd.DataFrame(
         {
@@ -121,7 +121,7 @@ def fitted(name):
             "constant": 4.2,
         }
     )
-    return simulate([table[:3], table[3:]], standardize=name == "narrow columns"), [table]
+    return simulate([table[:3], table[3:]], standardize=name == "narrow columns", exact=True), [table]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_an_export_agrees_with_transform(exported, name):
 def test_a_value_that_transform_refuses_is_missing_and_stops_no_query(exported):
     table = pd.DataFrame({"b": [1.0, 2, 9], "l": [0.0, 2, 9], "y": [2000.0, 2001, 2050]})
     recipe = {"numbers": {"impute": "mean"}, "columns": {"b": {"transform": "box-cox"}, "l": {"transform": "log1p"}}}
-    parameters = simulate([table] * 3, recipe=recipe)
+    parameters = simulate([table] * 3, recipe=recipe, exact=True)
     found = exported(parameters, pd.DataFrame({"b": [0, np.inf], "l": [-1, np.nan], "y": [-np.inf, -1e150]}))
     assert np.isnan(found).tolist() == [[True, True, True], [True, False, False]]
 
@@ -174,7 +174,7 @@ def test_the_command_writes_both_and_sql_can_keep_an_id(tmp_path):
 
 
 def test_a_name_that_a_target_cannot_hold_is_refused():
-    parameters = simulate([pd.DataFrame({"features": [1, 2, 9]})] * 3)
+    parameters = simulate([pd.DataFrame({"features": [1, 2, 9]})] * 3, exact=True)
     with pytest.raises(SecureFedYJError, match="like the output"):
         parameters.to_onnx()
     with pytest.raises(SecureFedYJError, match="NUL"):
