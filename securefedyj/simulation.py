@@ -45,7 +45,7 @@ def simulate(
 
     >>> import pandas as pd
     >>> centers = [pd.DataFrame({"x": x}) for x in ([6.1, -8.4, 1.0], [2.0, 0.7], [2.9, 3.5, 5.1])]
-    >>> simulate(centers).to_frame().loc["x", "status"]
+    >>> simulate(centers, exact=True).to_frame().loc["x", "status"]
     'optimum'
     """
     terms = {"columns": _names(columns), "exclude": _names(exclude) or (), "standardize": standardize}

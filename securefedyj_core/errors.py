@@ -24,6 +24,14 @@ class InputError(SecureFedYJError, ValueError):
     """A table, an argument or a stored file cannot be used as it is."""
 
 
+class SuspectValues(InputError):
+    """A center's values would give wrong features. Unlike other bad input, this follows from its rows."""
+
+
+class ContradictedFit(SuspectValues):
+    """A center's rows contradict a fit that has been opened, so its result must not be served."""
+
+
 class PolicyError(SecureFedYJError):
     """A center's policy forbids the job."""
 

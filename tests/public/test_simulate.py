@@ -28,7 +28,7 @@ def assert_meets_the_cases(columns, centers, how):
     frames = cases.split_frames({name: values for name, (values, _) in columns.items()}, centers, how)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*the fit")  # a center that holds only the extremes does look unlike it
-        parameters = simulate(frames)
+        parameters = simulate(frames, exact=True, read={"accept": ["all"]})
     rows = parameters.to_frame()
     features = parameters.transform(pd.DataFrame({name: pd.Series(v, dtype=float) for name, (v, _) in columns.items()}))
     for name, (values, case) in columns.items():
@@ -65,7 +65,8 @@ def test_agrees_with_the_hard_cases_over_twenty_centers():
 
 
 def test_agrees_with_the_reference_on_the_four_hospitals():
-    rows, expected = simulate(cases.heart_frames(), exclude="num").to_frame(), cases.load("real")["heart"]
+    parameters = simulate(cases.heart_frames(), exclude="num", exact=True, read={"accept": ["chol"]})
+    rows, expected = parameters.to_frame(), cases.load("real")["heart"]
     assert list(rows.index) == [name for name in expected if name != "num"]
     for name, found in rows.iterrows():
         cases.assert_agrees(found, expected[name], name)
@@ -83,14 +84,14 @@ def centers():
 
 def test_columns_match_by_name_whatever_their_case_spaces_order_or_numeric_type(centers):
     del centers["oslo"]["ward"]
-    rows = simulate(centers).to_frame()
+    rows = simulate(centers, exact=True).to_frame()
     pooled = ExpYJ().fit([[50, 200], [61, 340], [38, 180], [77, np.nan], [45, 215.5], [59, np.nan]])
     assert list(rows.index) == ["Age", "chol"]
     assert list(rows["lambda"]) == pytest.approx(pooled.lambdas_, abs=2e-9)
 
 
 def test_chosen_columns_are_fitted_without_scaling_on_request(centers):
-    parameters = simulate(centers, columns=["AGE"], standardize=False)
+    parameters = simulate(centers, columns=["AGE"], standardize=False, exact=True)
     ((lam, mean, std, _),) = parameters.to_frame().to_numpy()
     assert np.isnan([mean, std]).all()
     expected = centers["bern"].assign(Age=((1 + centers["bern"]["Age"]) ** lam - 1) / lam)
@@ -111,7 +112,7 @@ def test_chosen_columns_are_fitted_without_scaling_on_request(centers):
 )
 def test_a_faulty_column_is_refused_by_center_and_name_with_none_of_its_data(centers, change, message):
     with pytest.raises(SecureFedYJError, match=f"^{message}") as refusal:
-        simulate(centers | {"lyon": change(centers["lyon"])}, exclude=["ward"])
+        simulate(centers | {"lyon": change(centers["lyon"])}, exclude=["ward"], exact=True)
     assert "471" not in str(refusal.value)
 
 

@@ -57,7 +57,7 @@ def test_every_command_has_help(command, words):
 def test_files_without_a_header_give_the_reference_parameters(command):
     files = [shared(f"data/heart/processed.{name}.data") for name in ("cleveland", "hungarian", "switzerland", "va")]
     expected = cases.load("real")["heart"]
-    status, printed = command("simulate", *files, "--names", ",".join(expected), "--out", "out")
+    status, printed = command("simulate", *files, "--names", ",".join(expected), "--out", "out", "--exact")
     assert status is None and 'warning: processed.cleveland: column "num"' in printed
     for name, column in stored().items():
         cases.assert_agrees(column, expected[name], name)
@@ -66,7 +66,10 @@ def test_files_without_a_header_give_the_reference_parameters(command):
 
 def test_a_marker_for_one_column_makes_only_its_values_missing(command):
     files = [shared(f"data/heart/{name}.csv") for name in cases.HEART]
-    assert command("simulate", *files, "--columns", "chol,fbs", "--missing", "chol=0", "--out", "out")[0] is None
+    assert (
+        command("simulate", *files, "--columns", "chol,fbs", "--missing", "chol=0", "--out", "out", "--exact")[0]
+        is None
+    )
     pooled = cases.real_table("heart")
     assert stored()["chol"]["lambda"] == pytest.approx(securefedyj.expyj(pooled["chol"].replace(0, np.nan)), abs=2e-9)
     cases.assert_agrees(stored()["fbs"], cases.load("real")["heart"]["fbs"])
@@ -93,7 +96,10 @@ def test_a_marker_for_one_column_makes_only_its_values_missing(command):
 def test_a_messy_file_gives_the_parameters_of_its_clean_copy(command, file, flags, cleaned):
     original = shared(f"data/messy/{file}")
     Path(f"copy{original.suffix}").write_bytes(original.read_bytes())
-    assert command("simulate", original, f"copy{original.suffix}", *flags, "--out", "out", "--no-report")[0] is None
+    assert (
+        command("simulate", original, f"copy{original.suffix}", *flags, "--out", "out", "--exact", "--no-report")[0]
+        is None
+    )
     table = cleaned(original)
     assert list(stored()) == list(table)
     found = [column["lambda"] for column in stored().values()]
@@ -103,7 +109,7 @@ def test_a_messy_file_gives_the_parameters_of_its_clean_copy(command, file, flag
 
 def test_two_centers_get_a_helper_and_other_columns_keep_their_text(command):
     files = write(a='id,Dose,note\n007,1.5,"x, y"\n012,?,NA\n013,9,=1+1\n', b="note, dose ,id\nz,4,001\nz,0.5,002\n")
-    status, printed = command("simulate", *files, "--out", "out", "--no-standardize")
+    status, printed = command("simulate", *files, "--out", "out", "--exact", "--no-standardize")
     assert status is None and "helper" in printed
     (lam,) = securefedyj.ExpYJ().fit([[1.5], [9], [4], [0.5]]).lambdas_
     a, b = (pd.read_csv(f"out/{name}.csv", dtype=str, keep_default_na=False) for name in "ab")
@@ -119,7 +125,7 @@ def test_apply_repeats_the_fits_output_and_inverts_it(command):
     table = pd.DataFrame({"x": np.random.default_rng(0).gumbel(size=60), "label": pd.Categorical(list("ab") * 30)})
     for number in range(3):
         table[number::3].to_parquet(f"{number}.parquet", index=False)
-    assert command("simulate", "0.parquet", "1.parquet", "third=2.parquet", "--out", "out")[0] is None
+    assert command("simulate", "0.parquet", "1.parquet", "third=2.parquet", "--out", "out", "--exact")[0] is None
     assert command("apply", "out/params.json", "2.parquet", "--out", "again.parquet")[0] is None
     pd.testing.assert_frame_equal(pd.read_parquet("again.parquet"), pd.read_parquet("out/third.parquet"))
     assert command("apply", "out/params.json", "again.parquet", "--out", "back.csv", "--inverse")[0] is None
@@ -138,7 +144,10 @@ def test_columns_that_look_like_an_id_or_a_label_get_a_warning(command):
     columns = {"PatientID": random.integers(1e6, size=90), "row": range(90), "lipid": random.gamma(2, size=90)}
     table = pd.DataFrame(columns | {"smoker": random.integers(2, size=90), "stage": random.integers(4, size=90)})
     files = write(a=table[:45].to_csv(index=False), b=table[45:].to_csv(index=False))
-    assert 'warning: b: columns "PatientID", "row", "stage": fitted' in command("simulate", *files, "--out=out")[1]
+    assert (
+        'warning: b: columns "PatientID", "row", "stage": fitted'
+        in command("simulate", *files, "--out=out", "--exact")[1]
+    )
 
 
 GOOD = "x,y\n1,2\n3,5\n4,9\n"
@@ -163,19 +172,19 @@ GOOD = "x,y\n1,2\n3,5\n4,9\n"
 )
 def test_bad_input_gets_one_line_and_writes_nothing(command, verb, second, arguments, message):
     write(a=GOOD, b=second)
-    error, printed = command(verb, "--out=out", *arguments)
+    error, printed = command(verb, "--out=out", "--exact", *arguments)
     assert re.search(message, error) and "\n" not in error and "Starting" not in printed
     assert not Path("out").exists() and Path("a.csv").read_text() == GOOD
 
 
 def test_a_censored_cell_is_shown_in_the_centers_log_only(command):
-    error, printed = command("simulate", *write(a=GOOD, b=GOOD + "5,< 0.105\n"), "--out=out")
+    error, printed = command("simulate", *write(a=GOOD, b=GOOD + "5,< 0.105\n"), "--out=out", "--exact")
     assert 'b: column "y" holds text among its numbers' in error and "0.105" not in error + printed
     assert "< 0.105" in Path(error.split()[-1]).read_text()
 
 
 @pytest.mark.parametrize(("cell", "fault"), [("inf", "an infinite value"), ("1e19", "a value beyond max_abs")])
 def test_a_value_out_of_bounds_is_refused_by_column(command, cell, fault):
-    error, _ = command("simulate", *write(a=GOOD, b=f"{GOOD}5,{cell}\n"), "--out=out")
+    error, _ = command("simulate", *write(a=GOOD, b=f"{GOOD}5,{cell}\n"), "--out=out", "--exact")
     assert f'b: column "y" holds {fault}' in error
     assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "b.csv"]

@@ -1,0 +1,137 @@
+"""Why a center's values stop a job: a closed set of causes, and the one place that words them.
+
+A column's name and a cause are all that leaves the center. Values, counts and factors stay in its own log.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from pydantic import Field
+
+from securefedyj_core.errors import SuspectValues, listed
+from securefedyj_core.names import folded
+from securefedyj_core.records import Record
+
+Cause = Literal[
+    "genes in rows",
+    "long",
+    "row numbers",
+    "marker",
+    "stated unit",
+    "invalid",
+    "invalid unit",
+    "invalid marker",
+    "unlisted",
+    "flag",
+    "labels",
+    "repeated patients",
+    "few groups",
+    "unit",
+    "temperature",
+    "shifted",
+    "wide",
+    "narrow",
+    "constant",
+    "flattened",
+    "collapsed",
+]
+
+WORDS: dict[Cause, str] = {
+    # What a center can tell alone, before any share is sent.
+    "genes in rows": "it names genes, so this is a count matrix the wrong way round. "
+    "A fit needs a row for each patient: switch the read option `transposed`.",
+    "long": "it holds the results of several tests, as in a long table. Pivot it, so that each has its own column.",
+    "row numbers": "it numbers the rows, like an id. Leave it out with `exclude`.",
+    "marker": "one repeated value looks like a marker for a missing value. If it is one, list it under `missing`.",
+    "stated unit": "the file states another unit for it than the recipe, or several units. "
+    "Convert it with the read option `factor`, or in the export.",
+    "invalid": "most of its values lie outside `valid`, and would count as missing. Check its unit and its markers.",
+    "invalid unit": "most of its values lie outside `valid`, as if in another unit. "
+    "Convert it with the read option `factor`.",
+    "invalid marker": "most of its values lie outside `valid`, and look like a marker for a missing value. "
+    "If so, list it under `missing`.",
+    "unlisted": "it has values that are unlisted in `levels`. Recode them, list them, or set `unlisted`.",
+    "flag": "it has values that cannot be read as a flag. Recode them, give its `levels`, or set `unlisted`.",
+    "labels": "a value label has another code here than at other centers. "
+    "Recode it, or give the labels as its `levels`.",
+    "repeated patients": "a patient has several rows, which the split would put on different sides. "
+    "Name the column as `by` in [split].",
+    "few groups": "it places the rows, but has so few different values that a fold or the test set is empty, or one "
+    "group holds most rows. Check that no spreadsheet has rounded it, or choose another `by` or fewer `folds`.",
+    # What shows only against the fit, before the commit.
+    "unit": "its values look unlike the fit, as if in another unit. "
+    "Check the unit here and at the other centers, and convert with the read option `factor`.",
+    "temperature": "its values look unlike the fit, as if in another unit: °C against °F. Convert them in the export.",
+    "shifted": "its values lie far from those of the fit. Check its unit, and that it measures the same thing.",
+    "wide": "many of its values lie far outside those of the fit. Check for a second unit, and for markers.",
+    "narrow": "its values vary far less than those of the fit. Check the unit here and at the other centers.",
+    "constant": "it was constant in the fit, but has other values here, which the fit cannot tell apart. Fit again.",
+    "flattened": "it varies, but `winsorize` leaves one value of it. Set winsorize = false for it, or wider shares.",
+    "collapsed": "without scaling, its different values come out equal or nearly so. Standardize it, or set `scale`.",
+}
+# These values would get no feature, so only `unlisted` can settle them.
+NEVER_ACCEPTED: tuple[Cause, ...] = ("unlisted", "flag")
+ACCEPT = "If the values are as they should be, say so with `accept`."
+MOST_SENTENCES = 20
+
+
+class Problem(Record):
+    column: str
+    cause: Cause
+
+
+class Checked(Record):
+    """What a center tells the others once it has checked its table."""
+
+    problems: tuple[Problem, ...] = ()
+    codes: dict[str, dict[str, str]] = Field(default={})  # by column and `label_digest`: the code of a value label
+
+
+def label_digest(job: str, label: str) -> str:
+    """Enough to compare labels within one job. Whoever guesses a label can confirm it."""
+    return hashlib.sha256(f"{job} {folded(label)}".encode(errors="replace")).hexdigest()[:16]
+
+
+def refuse_problems(checked: Mapping[str, Checked]) -> None:
+    """Every party comes to the same refusal, which has the problems of all centers."""
+    problems = {center: [*own.problems, *_other_codes(center, checked)] for center, own in checked.items()}
+    if any(problems.values()):
+        raise refusal(problems)
+
+
+def refusal(
+    problems: Mapping[str, Iterable[Problem]], detail: str = "", kind: type[SuspectValues] = SuspectValues
+) -> SuspectValues:
+    """Centers with the same problems are named together. A center that speaks for itself has the name ""."""
+    centers_by_text = defaultdict(list)
+    causes = set()
+    for center, own in problems.items():
+        columns_by_cause = defaultdict(list)
+        for problem in own:
+            columns_by_cause[problem.cause].append(problem.column)
+        causes.update(columns_by_cause)
+        if sentences := [f"{listed('column', names)}: {WORDS[cause]}" for cause, names in columns_by_cause.items()]:
+            centers_by_text[" ".join(sentences)].append(center)
+
+    sentences = list(centers_by_text)
+    if len(sentences) > 1:
+        each = [f"At {', '.join(centers)}, {text}" for text, centers in centers_by_text.items()]
+        sentences = ["their values would give wrong features.", *each[:MOST_SENTENCES]]
+    if causes.difference(NEVER_ACCEPTED):
+        sentences.append(ACCEPT)
+    party = ", ".join(center for centers in centers_by_text.values() for center in centers)
+    return kind(" ".join(sentences), detail, party=party or None)
+
+
+def _other_codes(center: str, checked: Mapping[str, Checked]) -> list[Problem]:
+    """The centers to ask are those whose code for a label is not that of most who have the label."""
+    problems = []
+    for column, codes in checked[center].codes.items():
+        for label, code in codes.items():
+            given = [other.codes[column][label] for other in checked.values() if label in other.codes.get(column, ())]
+            if 2 * given.count(code) <= len(given):
+                problems.append(Problem(column=column, cause="labels"))
+                break
+    return problems
