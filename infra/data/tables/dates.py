@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from securefedyj.infra.data.tables.survey import CellSurvey
-from securefedyj_core.errors import listed
 
 DATE_NAME = re.compile(
     r"(^|[\W_])(?i:date|datum|dob|dod|fecha|timestamp|datetime)([\W_\d]|$)"
@@ -17,7 +16,7 @@ LEAST_DATES = 5  # Fewer counts can all lie in that range by chance.
 LONGEST_DURATION = 3  # In digits. A column such as days_since_start_date is no date.
 
 
-def dates_warning(numeric: Sequence[str], survey: CellSurvey) -> list[str]:
+def like_dates(numeric: Sequence[str], survey: CellSurvey) -> list[str]:
     place = {name: column for column, name in enumerate(survey.columns)}
     dates = []
     for name in numeric:
@@ -27,8 +26,7 @@ def dates_warning(numeric: Sequence[str], survey: CellSurvey) -> list[str]:
                 dates.append(name)
         elif column is not None and _holds_dates(column, survey):
             dates.append(name)
-    warning = f"{listed('column', dates)}: numbers, but like dates. If so, keep it out of the fit."
-    return [warning] if dates else []
+    return dates
 
 
 def _holds_dates(column: int, survey: CellSurvey) -> bool:

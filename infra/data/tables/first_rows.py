@@ -23,12 +23,25 @@ LEAST_STEPS_OF_A_SERIES = 2
 MOST_UNIT_ROWS = 2
 LONGEST_UNIT = 100
 UNIT = re.compile(
-    r"[(\[{].*[)\]}]|.*(%|°|\^).*|\S*\w/[^\W\d]\S*|[kmµμunpfd]?(g|l|m|s|mol|iu|u|pa)|cm|mm ?hg|bpm|kcal|m[2²]"
+    r"(\S+ )?(%|°[cf]?)|\S*\^\S*|\S*[\w%]/([\d.]* ?)[^\W\d]\S*|[kmµμunpfd]?(g|l|m|s|mol|iu|u|pa)"
+    r"|cm|mm ?hg|bpm|kcal|m[2²]"
+    r"|lbs?|oz|in|inch(es)?|ft|(pound|(kilo)?gram|(centi)?met(er|re))s?|celsius|fahrenheit|percent"
     r"|(year|yr|month|week|day|hour|hr|minute|min|second|sec|point|unit)s?|y|d|h|jahre?|tage|ans|años|anni",
     re.IGNORECASE,
 )
+BRACKETED = re.compile(r"[(\[{]\s*([^()\[\]{}]*?)\s*[)\]}]$")
+UNIT_AFTER_WORDS = re.compile(r"(?:,| in) (\S+)$")
+# These have a slash too: Smoker (y/n), Sex (m/f), Date (dd/mm/yyyy).
+CHOICES = re.compile(r"y(es)?/no?|no?/y(es)?|[mfw]/[mfw]|(fe)?male/(fe)?male|[lr]/r|r/l|j/n|[dmy]+/[dmy]+/[dmy]+", re.I)
 
 NO_ROWS = "The table has no rows. Export it again."
+
+
+def unit_in(text: str) -> str | None:
+    """The unit at the end of a name or label, as in "Weight (lb)" or "Weight in lb"."""
+    text = text.strip()[-LONGEST_UNIT:]
+    found = BRACKETED.search(text) or UNIT_AFTER_WORDS.search(text)
+    return found[1] if found and UNIT.fullmatch(found[1]) and not CHOICES.fullmatch(found[1]) else None
 
 
 def extent(row: list[str]) -> int:
@@ -85,7 +98,8 @@ class FirstRows:
     def holds_units(self, row: int) -> bool:
         columns = np.flatnonzero(self.numeric & (self.forms[row] == Form.WORD))
         cells = [self.rows[row][column].strip() for column in columns]
-        return self._is_dashes(row) or any(len(cell) <= LONGEST_UNIT and UNIT.fullmatch(cell) for cell in cells)
+        short = [cell for cell in cells if len(cell) <= LONGEST_UNIT]
+        return self._is_dashes(row) or any(UNIT.fullmatch(cell) or BRACKETED.match(cell) for cell in short)
 
     def first_after_titles(self) -> int:
         for index, row in enumerate(self.rows):

@@ -32,6 +32,10 @@ ABOVE = f"[>≥]=?{SPACES}"
 LAB_FLAG = rf"{SPACES}[(\[]?(?:HH?|LL?|(?i:high|low|hi|lo)|[*!↑↓]+)[*!]?[)\]]?"
 NAMED_LIMIT = rf"(?i:[<>≤≥]=?{SPACES}(?:[lu]?lo[dq]|m?dl|oor)|bl[dq]|bdl|bql|blo[dq]|oor{SPACES}[<>])"
 
+# A spreadsheet computes a cell that starts so, unless an apostrophe comes first. Text that already has apostrophes
+# there gets one more, so that removing one always gives the text back.
+FORMULA = r"'*\s*[=+\-@]\s*\S"
+
 
 class Form(IntEnum):
     BLANK = 0
@@ -104,6 +108,19 @@ def is_one_of(trimmed: pa.Array, markers: Sequence[str]) -> np.ndarray:
     """Which cells equal a marker, in any case."""
     wanted = pa.array([marker.strip().lower() for marker in markers], pa.string())
     return as_mask(pc.is_in(pc.utf8_lower(trimmed), wanted))
+
+
+def escape_formulas(text: pa.Array) -> pa.Array:
+    """The cells with an apostrophe before each that a spreadsheet would compute: -A1, but neither -1.5 nor a lone -."""
+    found = as_mask(pc.match_substring_regex(text, f"^{FORMULA}"))
+    if not found.any():
+        return text
+    found[found] = forms_of(text.filter(found)) >= Form.DOUBTFUL
+    return pc.if_else(found, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def unescape_formulas(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, f"^'({FORMULA})", r"\1")
 
 
 def _shapes(text: pa.Array) -> pa.Array:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,7 +30,7 @@ class ArrowFrame:
     data: pa.Table
     point_is_usual = True
 
-    @property
+    @cached_property
     def header(self) -> Header:
         return Header(self.data.column_names, 0, is_present=True)
 

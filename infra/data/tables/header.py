@@ -1,10 +1,10 @@
 """A table's header: its names, and the row at which its records start."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import median_high
 
-from securefedyj.infra.data.tables.first_rows import MOST_UNIT_ROWS, FirstRows, extent, is_comment_row
+from securefedyj.infra.data.tables.first_rows import MOST_UNIT_ROWS, FirstRows, extent, is_comment_row, unit_in
 from securefedyj.infra.data.tables.limits import MOST_COLUMNS, too_many_columns
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj_core.errors import InputError
@@ -24,6 +24,13 @@ class Header:
     annotations: int = 0  # The columns after the first that the file itself declares to be no samples.
     left_out: tuple[str, ...] = ()  # The file's columns that did not become rows when it was transposed.
     warnings: tuple[str, ...] = ()
+    # By position: what a row of units or a variable's label says of a column, and the labels of its codes.
+    descriptions: dict[int, str] = field(default_factory=dict)
+    value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
+
+    def unit(self, position: int) -> str | None:
+        description = self.descriptions.get(position, "")
+        return unit_in(description) or unit_in(f"({description})") or unit_in(self.names[position])
 
     def with_warnings(self, warnings: Sequence[str]) -> "Header":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -82,7 +89,7 @@ def _without_first_rows(header: Header, sample: FirstRows, options: ReadOptions)
     if options.skip_first is not None:
         stop = min(start + options.skip_first, len(sample.rows))
         warning = f"The first rows, which {options.spelling('skip_first')} leaves out, hold numbers."
-        return replace(header, data_start=stop, warnings=(warning,) if sample.numbers[start:stop].any() else ())
+        return _starting_at(stop, header, sample, [warning] if sample.numbers[start:stop].any() else [])
     if not header.is_present or options.transposed:
         return header
     stop = start
@@ -93,9 +100,17 @@ def _without_first_rows(header: Header, sample: FirstRows, options: ReadOptions)
     if any(sample.holds_units(row) for row in range(start, stop)):
         keep = options.advice("skip_first", 0)
         warning = f"The units or labels below the header are left out. Is that a patient's row? {keep}"
-        return replace(header, data_start=stop, warnings=(warning,))
+        return _starting_at(stop, header, sample, [warning])
     fix = options.advice("skip_first", stop - start)
     return replace(header, warnings=(f"The row below the header has words where others have numbers. Labels? {fix}",))
+
+
+def _starting_at(start: int, header: Header, sample: FirstRows, warnings: Sequence[str]) -> Header:
+    """Leaves out the rows above `start`, and keeps the units that they state."""
+    descriptions = {}
+    for row in sample.rows[header.data_start : start]:
+        descriptions |= {place: cell for place, cell in enumerate(row) if unit_in(cell) or unit_in(f"({cell})")}
+    return replace(header, data_start=start, descriptions=descriptions).with_warnings(warnings)
 
 
 def _names_in(header: list[str], body: Sequence[list[str]], may_be_aligned: bool) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from securefedyj_core.errors import InputError
+from securefedyj_core.names import folded
 
 SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "none": ""}
 
@@ -150,6 +151,11 @@ class ReadOptions(BaseModel):
     def declared_decimal(self) -> str | None:
         """The decimal mark, if it is given or follows from the thousands separator."""
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
+
+    def accepts(self, column: str) -> bool:
+        """Whether `accept` says that a column's values are as they should be. It may give either name."""
+        own_names = [own for own, new in self.rename.items() if folded(new) == folded(column)]
+        return not set(map(folded, self.accept)).isdisjoint(map(folded, ["all", column, *own_names]))
 
     def spelling(self, option: str) -> str:
         """An option's name, as the user would type it."""

@@ -60,7 +60,16 @@ def open_package_file(source: Source, package: Package, options: ReadOptions) ->
             raise _too_large(package, f"{MOST_STATISTICS_CELLS:,} cells")
     if len(frame) < stated_rows:
         raise _damaged(package, "rows are absent", options)
-    return PandasFrame(_in_stored_types(frame, description.readstat_variable_types))
+    opened = PandasFrame(_in_stored_types(frame, description.readstat_variable_types))
+    for position, name in enumerate(frame.columns):
+        opened.header.descriptions[position] = description.column_names_to_labels.get(name) or ""
+        labels = description.variable_value_labels.get(name, {})
+        opened.header.value_labels[position] = {_code_text(code): label for code, label in labels.items()}
+    return opened
+
+
+def _code_text(code: float | str) -> str:
+    return str(int(code)) if isinstance(code, float) and code.is_integer() else str(code).strip()
 
 
 def _read(file: BinaryIO, package: Package, options: ReadOptions, **arguments: Any) -> tuple["pd.DataFrame", Any]:

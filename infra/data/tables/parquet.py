@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -34,7 +35,7 @@ class ParquetFile:
     row_groups: dict[int, tuple[int, int]]  # By index: the rows and the uncompressed bytes.
     point_is_usual = True
 
-    @property
+    @cached_property
     def header(self) -> Header:
         return Header(self.schema.names, 0, is_present=True)
 

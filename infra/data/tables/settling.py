@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from securefedyj.infra.data.tables import parquet, typed
 from securefedyj.infra.data.tables.closing import Closing, LastRows
-from securefedyj.infra.data.tables.dates import dates_warning
+from securefedyj.infra.data.tables.dates import like_dates
 from securefedyj.infra.data.tables.first_rows import NO_ROWS
 from securefedyj.infra.data.tables.forms import Form
 from securefedyj.infra.data.tables.kinds import NUMERIC, Classifier, Verdict
@@ -188,7 +188,10 @@ def _finished(table: Table, survey: CellSurvey) -> Table:
     warnings = [warning for part in table.parts for warning in part.file.header.warnings]
     warnings += table.warnings
     warnings += _absent_drops_warning(table)
-    warnings += dates_warning([name for name in verdicts if verdicts[name].kind == "numeric"], survey)
+    dates = like_dates([name for name in verdicts if verdicts[name].kind == "numeric"], survey)
+    if dates:
+        warnings.append(f"{listed('column', dates)}: numbers, but like dates. If so, keep it out of the fit.")
+    table = replace(table, like_dates=dates)
     return replace(table, verdicts=verdicts, types=types, factors=factors, warnings=list(dict.fromkeys(warnings)))
 
 

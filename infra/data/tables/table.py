@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from securefedyj.infra.data.tables.chunks import Chunk, regroup
+from securefedyj.infra.data.tables.header import Header
 from securefedyj.infra.data.tables.kinds import NUMERIC, Verdict
 from securefedyj.infra.data.tables.layout import Computed, Passed, metadata_for_pandas, output_names, places
 from securefedyj.infra.data.tables.notation import Notation
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj.infra.data.tables.parquet import ParquetFile
 from securefedyj.infra.data.tables.parts import ColumnsToRead, Part
-from securefedyj.infra.data.tables.typed import is_string
+from securefedyj.infra.data.tables.typed import is_string, value_type
 from securefedyj.infra.data.tables.writers import write_csv, write_parquet
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.job.columns import Kind
@@ -36,6 +37,7 @@ class Table:
     # What was left out or may be misread, in whole sentences. They quote no value, and give no count of rows.
     warnings: list[str] = field(default_factory=list)
     pandas_metadata: dict[str, Any] = field(default_factory=dict)
+    like_dates: list[str] = field(default_factory=list)  # Numeric columns such as visit_date, 44259 or 20240131.
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -66,6 +68,22 @@ class Table:
         """The row and the cell that keep a column from being numeric: for the center's own log only."""
         verdict = self.verdicts.get(column)
         return (verdict.example or verdict.reason) if verdict else ""
+
+    def unit(self, column: str) -> str | None:
+        """The unit that the file states: in a row of units, in the column's own name, or in its label."""
+        units = (header.unit(position) for header, position in self._headers(column))
+        return next(filter(None, units), None)
+
+    def value_labels(self, column: str) -> dict[str, str]:
+        """The labels that an SPSS or Stata file gives a column's codes, by the text that `chunks` gives for a code."""
+        labels: dict[str, str] = {}
+        for header, position in self._headers(column):
+            labels |= header.value_labels.get(position, {})
+        return labels
+
+    def is_float32(self, column: str) -> bool:
+        """Whether the column is stored in single precision, where 0.21 is 0.209999993."""
+        return bool(value_type(self.types[column]) == pa.float32())
 
     def markers(self, column: str) -> list[str]:
         """The markers that the read options add for a column. Those that are numbers have a decimal point."""
@@ -160,7 +178,8 @@ class Table:
         chunks = map(mapped, self._read(ColumnsToRead([*numeric, *converted], texts, kept)))
         order = places(layout, [*converted, *kept])
         if format == "csv":
-            return write_csv(chunks, names, order, sink)
+            write_csv(chunks, names, order, sink)
+            return []
         types = [pa.float64()] * (len(computed) + len(converted)) + list(kept.values())
         fields = [(name, types[place]) for name, place in zip(names, order, strict=True)]
         metadata = metadata_for_pandas(self.pandas_metadata, {name: passed[name] for name in kept}, unnamed_index)
@@ -172,6 +191,10 @@ class Table:
         verdicts = {name: Verdict(verdict.kind, verdict.reason) for name, verdict in self.verdicts.items()}
         pieces = [piece for part in self.parts for piece in part.split()]
         return [replace(self, parts=[piece], verdicts=verdicts, is_filled={}, warnings=[]) for piece in pieces]
+
+    def _headers(self, column: str) -> list[tuple[Header, int]]:
+        """Each file's header, with the column's position in it."""
+        return [(part.file.header, part.positions[column]) for part in self.parts if column in part.positions]
 
     def _read(self, selection: ColumnsToRead) -> Iterator[Chunk]:
         for name in selection.names:

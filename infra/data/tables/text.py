@@ -13,6 +13,7 @@ import pyarrow.csv
 
 from securefedyj.infra.data.tables.cells import Cells, RaggedRow, is_filled
 from securefedyj.infra.data.tables.dialect import EXCEL_HINT, Dialect, find_dialect, may_align_with_tabs
+from securefedyj.infra.data.tables.forms import unescape_formulas
 from securefedyj.infra.data.tables.header import SAMPLE_ROWS, Header, find_header
 from securefedyj.infra.data.tables.limits import LONGEST_CELL_CHARACTERS, LONGEST_ROW_BYTES
 from securefedyj.infra.data.tables.lines import line_blocks
@@ -52,7 +53,7 @@ class TextFile:
                 cells = self._parse_regular(block, columns) or self._parse_any(block, columns, rows)
                 rows += cells.rows
                 if cells.rows:
-                    yield cells
+                    yield replace(cells, flat=unescape_formulas(cells.flat)) if b"'" in block else cells
         except csv.Error as error:
             raise _unclosed_quote(error, f"below row {rows} of {self.source.name}") from None
 
@@ -186,7 +187,8 @@ def open_text(source: Source, options: ReadOptions) -> TextFile:
         raise _unclosed_quote(error, f"in the first rows of {source.name}") from None
 
     header = find_header(rows, first_lines, options, may_be_aligned=may_align_with_tabs(text, dialect.delimiter))
-    header = replace(header, annotations=preamble.annotations if preamble else 0)
+    names = unescape_formulas(pa.array(header.names, pa.string())).to_pylist()
+    header = replace(header, names=names, annotations=preamble.annotations if preamble else 0)
     if preamble and not options.transposed:
         warning = (
             f"The file is a GCT or GEO matrix, whose samples are its columns. {options.advice('transposed', True)}"

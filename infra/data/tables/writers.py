@@ -1,45 +1,46 @@
 """Writing chunks as CSV or Parquet."""
 
+import io
 from collections.abc import Iterable, Sequence
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from securefedyj.infra.data.tables.cells import Cells, as_mask, text_bytes
+from securefedyj.infra.data.tables.cells import Cells, text_bytes
 from securefedyj.infra.data.tables.chunks import Chunk
-from securefedyj.infra.data.tables.forms import Form, forms_of
-from securefedyj_core.errors import listed
+from securefedyj.infra.data.tables.forms import escape_formulas
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CELLS_PER_WRITE = 1 << 18  # As text, a number takes three times its bytes, and it is copied twice.
-FORMULA_START = r"^\s*[=+\-@]\s*\S"
-FORMULA_WARNING = (
-    "a cell or the name starts with =, +, - or @, and a spreadsheet would run it as a formula. "
-    "It is written unchanged: import the file as text, or write Parquet."
-)
 NEEDS_QUOTES = '",\r\n'
 
 
-def write_csv(chunks: Iterable[Chunk], names: Sequence[str], order: Sequence[int], sink: BinaryIO) -> list[str]:
-    """`order` says where each output stands among a chunk's numbers followed by its others. Returns warnings."""
-    sink.write(_lines(_quoted(pa.array(names, pa.string())), len(names)))
+def write_csv(chunks: Iterable[Chunk], names: Sequence[str], order: Sequence[int], sink: BinaryIO) -> None:
+    """`order` says where each output stands among a chunk's numbers followed by its others."""
+    sink.write(_lines(_quoted(escape_formulas(pa.array(names, pa.string()))), len(names)))
     step = max(1, CELLS_PER_WRITE // len(names))
-    formulas: set[int] = set()
     for chunk in chunks:
         others = Cells.from_columns(chunk.others, chunk.rows)
-        formulas.update(len(chunk.numbers) + column for column in _columns_with_formulas(others))
         for start in range(0, chunk.rows, step):
             rows = np.arange(start, min(start + step, chunk.rows))
             numbers = pa.array(chunk.numbers[:, start : start + step].ravel(), from_pandas=True).cast(pa.string())
-            texts = others.select(range(others.width), rows).flat
+            texts = escape_formulas(others.select(range(others.width), rows).flat)
             flat = pa.concat_arrays([numbers.fill_null(""), _quoted(texts)])
             row_after_row = np.array(order) * len(rows) + np.arange(len(rows))[:, None]
             sink.write(_lines(flat.take(row_after_row.ravel()), len(names)))
-    named_as_formulas = _may_be_formula(pa.array(names, pa.string()))
-    risky = [name for index, name in enumerate(names) if order[index] in formulas or named_as_formulas[index]]
-    return [f"{listed('column', risky)}: {FORMULA_WARNING}"] if risky else []
+
+
+def csv_bytes(frame: "pd.DataFrame") -> bytes:
+    """A small frame without its index, as CSV that holds no live formula."""
+    sink = io.BytesIO()
+    columns = [pa.array(column.to_numpy(), from_pandas=True) for _, column in frame.items()]
+    write_csv([Chunk(np.empty((0, len(frame))), columns)], list(frame.columns), range(len(columns)), sink)
+    return sink.getvalue()
 
 
 def write_parquet(chunks: Iterable[Chunk], schema: pa.Schema, order: Sequence[int], sink: BinaryIO) -> None:
@@ -54,19 +55,6 @@ def record_batch(chunk: Chunk, schema: pa.Schema, order: Sequence[int]) -> pa.Re
     flat = pa.array(chunk.numbers.ravel(), from_pandas=True)
     columns = [flat.slice(start, chunk.rows) for start in range(0, len(flat), chunk.rows)] + chunk.others
     return pa.RecordBatch.from_arrays([columns[index] for index in order], schema=schema)
-
-
-def _columns_with_formulas(cells: Cells) -> list[int]:
-    found = _may_be_formula(cells.flat).reshape(cells.width, cells.rows)
-    return list(np.flatnonzero(found.any(axis=1)).tolist())
-
-
-def _may_be_formula(text: pa.Array) -> np.ndarray:
-    """A spreadsheet takes -1.5 for a number and a lone - for text, but computes -A1."""
-    found = as_mask(pc.match_substring_regex(text, FORMULA_START))
-    if found.any():
-        found[found] = forms_of(text.filter(found)) >= Form.DOUBTFUL
-    return found
 
 
 def _quoted(text: pa.Array) -> pa.Array:

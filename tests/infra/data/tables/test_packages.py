@@ -59,3 +59,11 @@ def test_a_marker_matches_statas_narrow_floats(tmp_path):
 def test_a_file_beyond_the_limit_is_refused(tmp_path, monkeypatch, format):
     monkeypatch.setattr(packages, "MOST_STATISTICS_CELLS", 8)
     assert "limit of 8 cells" in str(refusal(saved(tmp_path, WRITERS[format])))
+
+
+@pytest.mark.parametrize("format", ["sav", "dta"])
+def test_a_files_labels_are_known(tmp_path, format):
+    labels = {"column_labels": ["Sex", "Weight (lb)"], "variable_value_labels": {"sex": {1: "male", 2: "female"}}}
+    table = table_of(saved(tmp_path, WRITERS[format], pd.DataFrame({"sex": [1, 2], "w": [150.5, 170]}), **labels))
+    assert (table.value_labels("sex"), table.value_labels("w")) == ({"1": "male", "2": "female"}, {})
+    assert (table.unit("sex"), table.unit("w"), table.is_float32("w")) == (None, "lb", False)

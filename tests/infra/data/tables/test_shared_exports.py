@@ -48,7 +48,7 @@ def test_an_export_gives_the_patients_lambda_and_says_what_it_left_out(case, tmp
     expected = json.loads(shared("cases/exports/index.json").read_text())[case]
     said, fix = CASES[case]
     files = sorted(map(str, shared(f"cases/exports/{case}").iterdir()))
-    command = ["simulate", *files, *expected["flags"], "--out", str(tmp_path), "--no-report"]
+    command = ["simulate", *files, *expected["flags"], "--out", str(tmp_path), "--no-report", "--exact"]
     output = output_of(command, capsys)
     assert re.search(said, output)
     if fix:

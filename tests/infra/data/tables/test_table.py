@@ -1,3 +1,4 @@
+import csv
 import io
 import pickle
 
@@ -7,7 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from securefedyj.infra.data.tables import Computed, Passed, ReadOptions, chunks, open_table, read_output, text
+from securefedyj.infra.data.tables import (
+    Computed,
+    Passed,
+    ReadOptions,
+    chunks,
+    csv_bytes,
+    open_table,
+    read_output,
+    text,
+)
 from securefedyj_core.errors import InputError
 from tests.infra.data.tables.reading import Memory, numbers_of, parquet, refusal, rewritten, table_of, texts_of
 
@@ -129,13 +139,38 @@ def test_an_output_needs_no_input(source):
     assert sink.getvalue() == b"one\n1\n1\n"
 
 
-def test_a_cell_that_could_be_a_formula_is_kept_and_its_column_named():
-    content = "x,a,b,c,@d\n2,=1+1,-1.5,-,1\n4,ok,+2,+,1\n"
-    sink = io.BytesIO()
-    layout = [Computed("x", 0), *(Passed(name, name) for name in ["a", "b", "c", "@d"])]
-    (warning,) = table_of(content).write(sink, "csv", ["x"], [], layout, lambda x, _: x)
-    assert warning.startswith('columns "a", "@d": ')
-    assert sink.getvalue().decode() == content
+def test_csv_holds_no_live_formula_and_reads_back_as_it_was():
+    texts = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=cmd|x", "'=kept", "''-x", '=T("a,b")', "'plain", "-", "-1.5", "+2"]
+    table = table_of(parquet({"-x": [-2.0] * len(texts), "@note": texts}))
+    output = rewritten(table, ["-x"])
+    rows = list(csv.reader(io.StringIO(output.decode())))
+    assert rows == [["'-x", "'@note"], *(["-1", "'" * (n < 8) + cell] for n, cell in enumerate(texts))]
+    assert read_output(Memory(output)).to_dict("list") == {"-x": [-1] * len(texts), "@note": texts}
+    assert rewritten(table_of(output), ["-x"], transform=lambda x: x) == output
+    assert pq.read_table(io.BytesIO(rewritten(table, ["-x"], "parquet")))["@note"].to_pylist() == texts
+
+
+def test_a_frame_is_written_without_live_formulas_too():
+    frame = pd.DataFrame({"=name": ["=1+1", None], "mean": [-0.1, np.nan]})
+    assert csv_bytes(frame) == b"'=name,mean\n'=1+1,-0.1\n,\n"
+
+
+@pytest.mark.parametrize(
+    ("header", "unit"),
+    [
+        ("id,Weight (lb)\n", "lb"),
+        ("id,eGFR [mL/min/1.73m2]\n", "mL/min/1.73m2"),
+        ("id,Height in cm\n", "cm"),
+        ("id,crp\n,(mg/dL)\n", "mg/dL"),
+        ("id,crp\n,10^9/L\n", "10^9/L"),
+        ("id,Age (at entry)\n", None),
+        ("id,Smoker (y/n)\n", None),
+        ("id,g\n", None),
+    ],
+)
+def test_a_stated_unit_is_known_under_the_federations_name(header, unit):
+    own_name = header.splitlines()[0].removeprefix("id,")
+    assert table_of(header + "P1,1\nP2,2\nP3,4\n", rename={own_name: "x"}).unit("x") == unit
 
 
 @pytest.mark.parametrize("type", [pa.int64(), pa.uint64()])
