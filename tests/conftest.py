@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from securefedyj.infra.local.signals import unwind_on_termination
+from securefedyj.infra.local.processes import unwind_on_termination
 from securefedyj.infra.local.stack import NO_TELEMETRY, LocalStack
 
 os.environ.update(NO_TELEMETRY, AWS_EC2_METADATA_DISABLED="true")

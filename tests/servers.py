@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from securefedyj.infra.local.s3_proxy import Response
+from tests.s3_proxy import Response
 
 
 @contextmanager

@@ -6,6 +6,7 @@ that a real fit would. Each trial is held against the same fit without noise.
 
 import math
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,12 +20,11 @@ from securefedyj_core.errors import InputError, listed
 from securefedyj_core.job.agreement import select_for
 from securefedyj_core.mpc.randomness import Committee
 from securefedyj_core.names import match
-from securefedyj_core.privacy.fit import PrivateFit
-from securefedyj_core.privacy.trial import trial_fit
+from securefedyj_core.privacy.fit import PrivateFit, with_default_clip
 from securefedyj_core.recipe.document import PrivacyKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import PlacedRows
+from securefedyj_core.recipe.reading import PlacedRows, Reading
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.scaling import number_map
 from securefedyj_core.secure.step import Terms
@@ -79,7 +79,8 @@ def foresee(table: Table, request: Request, rows: int | None = None, centers: in
         raise InputError(f"The total of rows must be from 1 to {MAX_PARTIES * MAX_ROWS:,}.")
     parties = max(centers, 3)  # two centers have a helper
     selection = select_for(request, {"this table": TableRows(table, table.kinds).offer})
-    plan = Plan(request.recipe, tuple(selection.chosen), Terms(threshold=Committee.default_threshold(parties)))
+    terms = Terms(threshold=Committee.default_threshold(parties))
+    plan = Plan(with_default_clip(request.recipe), tuple(selection.chosen), terms)
     whole_fit = PrivateFit(plan, parties)
 
     numbers = [name for name, it in plan.treatments.items() if it.is_number and it.needs_statistics]
@@ -120,17 +121,30 @@ def _error(plan: Plan, parties: int, column: PlacedRows, signal: float) -> float
     if len(np.unique(values)) < 2:
         return None
     times_per_signal = PrivateFit(plan, parties).deviation / column.values.shape[1]
-    noiseless = trial_fit(plan, parties, column, max(signal, NOISELESS_SIGNAL) * times_per_signal, np.zeros)
+    noiseless = _trial_fit(plan, parties, column, max(signal, NOISELESS_SIGNAL) * times_per_signal, np.zeros)
     wanted = _outputs(noiseless, values)
     if wanted is None or not wanted.std() > 0:
         return None
 
     errors = []
     for _ in range(TRIALS):
-        fitted = trial_fit(plan, parties, column, signal * times_per_signal, np.random.default_rng().standard_normal)
+        fitted = _trial_fit(plan, parties, column, signal * times_per_signal, np.random.default_rng().standard_normal)
         outputs = _outputs(fitted, values)
         errors.append(math.inf if outputs is None else _distance(outputs, wanted, fitted))
     return statistics.median(errors)
+
+
+def _trial_fit(
+    plan: Plan, parties: int, rows: PlacedRows, times: float, normals: Callable[[int], Floats]
+) -> FittedRecipe:
+    """A fit in the clear, which is not private. Each row counts so many `times`, and `normals` stands for the noise."""
+    fit = PrivateFit(plan, parties)
+    while fit.searching:
+        reading = Reading(plan, fit.needs, {})
+        counts = fit.own_counts(dict(zip(reading.needs, reading.summarise(rows), strict=True)))
+        noisy = counts * times + fit.noise.pooled_scale * normals(len(counts))
+        fit.hear([int(count) for count in np.rint(noisy)])
+    return FittedRecipe.of(plan, fit.findings)
 
 
 def _outputs(fitted: FittedRecipe, values: Floats) -> Floats | None:

@@ -1,5 +1,6 @@
-"""The child processes of the local stack."""
+"""The child processes of the local stack, and the signals that end their owner."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -68,3 +69,11 @@ def kill(*processes: Process) -> None:
         process.child.wait()
         if process.child.stdin:
             process.child.stdin.close()
+
+
+def unwind_on_termination() -> None:
+    """`kill` and a closed terminal then act as Ctrl-C does, so `finally` blocks run."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)

@@ -21,14 +21,18 @@ from securefedyj_core.privacy.grids import Histogram, Knots, LevelCells
 from securefedyj_core.privacy.locating import Locator
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise
 from securefedyj_core.privacy.patients import PatientReading
+from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.reading import Reading
-from securefedyj_core.recipe.treatment import Treatment
+from securefedyj_core.recipe.treatment import Treatment, treatment_of
 from securefedyj_core.secure.step import Findings, Need, Series, Summaries
 
 LOOK_WEIGHT = FULL_WEIGHT // 3  # a ninth of the column's budget
 MOST_LOOKS_WITH_BOUNDS, MOST_LOOKS = 3, 5
-SUM_BITS = 72  # 100 parties, each with counts under 2^54 and noise of 64 bits
+SUM_BITS = 80  # 100 parties, each with counts under 2^54, and noise of up to 128 times a scale under 2^66
+# The noise hides a few values far from the rest, so λ and the scale are fitted without them, and can send them
+# anywhere. Of normal values, this bound moves 6 in 100,000.
+DEFAULT_CLIP = 4.0
 
 
 class Wish(NamedTuple):
@@ -39,6 +43,26 @@ class Wish(NamedTuple):
 
 
 ColumnCourse = Generator[Wish, list[NoisyCounts], Findings]
+
+
+def with_default_clip(recipe: RecipeDocument) -> RecipeDocument:
+    """A private recipe, with a `clip` wherever it scales by a noisy spread and does not mention one.
+
+    The bound is written into the recipe of a new fit, so parameters that were stored without one stay unbounded.
+    """
+    if recipe.privacy is None or recipe.numbers.clip is not None:
+        return recipe
+
+    def clip_for(treatment: Treatment) -> float | None:
+        return DEFAULT_CLIP if treatment.scale in ("standard", "robust") else None
+
+    usual = clip_for(treatment_of(recipe))
+    columns = dict(recipe.columns)
+    for name, keys in recipe.columns.items():
+        treatment = treatment_of(recipe, keys)
+        if treatment.is_number and keys.clip is None and clip_for(treatment) != usual:
+            columns[name] = keys.model_copy(update={"clip": clip_for(treatment) or False})
+    return recipe.model_copy(update={"numbers": recipe.numbers.model_copy(update={"clip": usual}), "columns": columns})
 
 
 class PrivateFit:

@@ -44,7 +44,7 @@ def best_lambda(points: Points, method: Method, doubt: float, ends: Sequence[flo
 
     largest = max(map(abs, [*phis, *map(axis.position, ends)]))
     beyond = max(min(MOST_BEND / width, MAX_EXPONENT / largest - 2, MAX_LAMBDA / 2), 0.0)
-    return float(f"{_minimiser(cost, -beyond, 2 + beyond):.{LAMBDA_DIGITS}g}")
+    return float(f"{minimiser(cost, -beyond, 2 + beyond):.{LAMBDA_DIGITS}g}")
 
 
 def standardised(points: Points, lam: float, method: Method) -> ColumnParameters:
@@ -53,23 +53,24 @@ def standardised(points: Points, lam: float, method: Method) -> ColumnParameters
     weighted = [(exact_psi(lam, value, method), mpq(share) / total) for value, share in points]
     mean = sum(psi * share for psi, share in weighted)
     variance = sum((psi - mean) ** 2 * share for psi, share in weighted)
-    std = float(gmpy2.context(precision=53).sqrt(variance))
+    with gmpy2.context(precision=53):  # each rounding is spelled out: gmpy2's releases convert a fraction differently
+        std = float(gmpy2.sqrt(gmpy2.mpfr(variance.numerator) / gmpy2.mpfr(variance.denominator)))
     return ColumnParameters.standardised(Status.OPTIMUM, lam, mean, std or 1.0, method)
 
 
-def _minimiser(convex: Callable[[float], float], low: float, high: float) -> float:
-    """Golden-section search."""
+def minimiser(cost: Callable[[float], float], low: float, high: float) -> float:
+    """Golden-section search. The cost must fall to its least value, and rise from there."""
     left, right = high - GOLDEN * (high - low), low + GOLDEN * (high - low)
-    at_left, at_right = convex(left), convex(right)
+    at_left, at_right = cost(left), cost(right)
     for _ in range(SECTIONS):
         if at_left <= at_right:
             high, right, at_right = right, left, at_left
             left = high - GOLDEN * (high - low)
-            at_left = convex(left)
+            at_left = cost(left)
         else:
             low, left, at_left = left, right, at_right
             right = low + GOLDEN * (high - low)
-            at_right = convex(right)
+            at_right = cost(right)
     return (low + high) / 2
 
 

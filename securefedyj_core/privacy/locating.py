@@ -15,7 +15,7 @@ from securefedyj_core.privacy.grids import Knots
 from securefedyj_core.privacy.likelihood import best_lambda
 from securefedyj_core.recipe.treatment import Treatment
 
-SMALLEST_MAGNITUDE = 2.0**-30  # the first look without bounds does not tell smaller values from 0
+SMALLEST_MAGNITUDE = 1 / 2**30  # the first look without bounds does not tell smaller values from 0
 MAGNITUDE_STEP = 1.0  # in the logarithm, between its knots
 USUAL_MAGNITUDE = 1e4  # where to look next if nothing stood out of it
 LEAST_LOOK_KNOTS, LOOK_KNOTS = 8, 24
@@ -24,7 +24,7 @@ RESOLVED_SHARE = 0.25  # of those knots: a look that has the values in as many i
 MISSED_SHARE, MISSED_DEVIATIONS = 0.25, 4  # of the rows, and of the noise: more than both at an end is a pile
 SIGNED_UNITS = 30  # on the shorter side of 0, in a closer look at values of both signs
 MOST_LEAP = 8  # times the largest magnitude of a span
-NARROWEST = 2.0**-36  # of a span, relative to its position: floats still tell the knots within it apart
+NARROWEST = 1 / 2**36  # of a span, relative to its position: floats still tell the knots within it apart
 
 # The full histogram, by the signal: the rows over the noise's deviation. Tuned with benchmarks/privacy.
 KNOTS_PER_ROOT = 1.8  # times the signal's cube root

@@ -1,6 +1,7 @@
 """Which rows count where the patient is the unit: each patient's first `most_rows`, in the table's order.
 
 That depends on no other patient's rows, so removing one patient changes nothing that is kept of the others.
+Removing one row can let the patient's next row count, which `noise.rows_moved` allows for.
 """
 
 from collections import Counter

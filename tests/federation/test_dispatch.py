@@ -3,9 +3,9 @@
 import time
 from contextlib import contextmanager
 
-from securefedyj.infra.local.s3_proxy import Response, S3Proxy
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, eventually
+from tests.s3_proxy import Response, S3Proxy
 
 
 @contextmanager

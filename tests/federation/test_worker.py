@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 from securefedyj.infra.local.processes import stop
-from securefedyj.infra.local.s3_proxy import Response, S3Proxy
 from securefedyj.infra.site.config import READY
 from tests.federation.hospitals import PatientTransport, eventually
+from tests.s3_proxy import Response, S3Proxy
 
 POOL = "/work_pools/securefedyj"
 PROGRAM = """

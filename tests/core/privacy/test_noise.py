@@ -9,11 +9,19 @@ import pytest
 from scipy import stats
 
 import securefedyj
-from securefedyj_core.bounds import MAX_PARTIES
+from securefedyj_core.bounds import MAX_COLUMNS, MAX_PARTIES
 from securefedyj_core.errors import InputError
 from securefedyj_core.mpc.randomness import Committee
+from securefedyj_core.privacy.fit import SUM_BITS
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise, discrete_gaussian, multiplier, require_opendp
-from securefedyj_core.recipe.document import LEAST_DELTA, LEAST_EPSILON, MOST_DELTA, MOST_EPSILON, PrivacyKeys
+from securefedyj_core.recipe.document import (
+    LEAST_DELTA,
+    LEAST_EPSILON,
+    MOST_DELTA,
+    MOST_EPSILON,
+    MOST_ROWS_PER_PATIENT,
+    PrivacyKeys,
+)
 from tests.core.federation import Federation
 
 BY_CHANCE = 1e-7  # OpenDP takes no seed, so each of its tests fails this often
@@ -73,6 +81,31 @@ def test_every_recipe_gets_enough_noise_and_a_scale_at_which_discrete_gaussians_
     profile = require_opendp().c.make_zCDP_to_approxDP(discrete_gaussian(multiplier(epsilon, delta))).map(1.0)
     assert profile.epsilon(delta) <= epsilon
     assert Noise.calibrated(PrivacyKeys(epsilon=epsilon, delta=delta), 1, MAX_PARTIES, 1).scale > 1000
+
+
+@pytest.mark.parametrize("columns", [1, MAX_COLUMNS])
+def test_the_largest_noise_does_not_saturate_and_hides_a_count_to_its_last_bit(columns):
+    privacy = PrivacyKeys(epsilon=LEAST_EPSILON, delta=LEAST_DELTA, by="id", most_rows=MOST_ROWS_PER_PATIENT)
+    noise = Noise.calibrated(privacy, columns, 3, 1)
+    noisy = noise.added_to(np.full(2000, 7))
+
+    assert len(set(noisy)) == len(noisy)
+    assert stats.kstest([count / noise.scale for count in noisy], "norm").pvalue > BY_CHANCE
+    for shift in range(0, 52, 4):
+        assert stats.chisquare(np.bincount([(count >> shift) % 16 for count in noisy])).pvalue > BY_CHANCE
+    assert MAX_PARTIES * 128 * noise.scale < 2**SUM_BITS
+
+
+def test_noise_beyond_64_bits_is_opened_whole(monkeypatch):
+    monkeypatch.setattr(Noise, "added_to", lambda noise, counts: [-(2**76)] * len(counts))
+    federation = Federation([{"x": [1.0]}] * 3, recipe={"numbers": {"valid": [0, 9]}, "privacy": {"epsilon": 1}})
+    federation.fit()
+    assert set(federation.coordinator.released[0]) == {-3 * 2**76}
+
+
+def test_the_scale_is_the_same_to_the_last_bit_with_any_opendp(monkeypatch):
+    monkeypatch.setitem(sys.modules, "opendp.prelude", None)
+    assert multiplier.__wrapped__(1.0, 1e-6).hex() == "0x1.21f9f62395b95p+2"
 
 
 def test_no_seed_repeats_the_noise():

@@ -12,7 +12,7 @@ from securefedyj.infra.data.passes import Pass, merge_harvests, run_pass
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.tables import ReadOptions, chunks, local_sources, open_frame, open_table
 from securefedyj_core.privacy.fit import PrivateFit
-from securefedyj_core.privacy.noise import FULL_WEIGHT
+from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise, multiplier
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.request import Request
@@ -93,6 +93,26 @@ def test_one_patient_moves_the_counts_by_at_most_the_sensitivity(records, most_r
         patch.setattr(chunks, "CHUNK_CELLS", 1)
         patch.setattr(chunks, "LEAST_CHUNK_ROWS", 7)
         assert squared_distance(request, records, without, seed) <= 2 * (most_rows * FULL_WEIGHT) ** 2
+
+
+def covered_by_the_noise(request):
+    """The squared distance at which the noise of two parties among three gives just the stated ε and δ."""
+    privacy = request.privacy
+    noise = Noise.calibrated(privacy, columns=2, parties=3, threshold=1)
+    return 2 * (noise.scale / multiplier(privacy.epsilon, privacy.delta)) ** 2
+
+
+@seeded
+@given(st.lists(rows, min_size=6, max_size=25), st.integers(1, 3), number_keys, splits, st.integers(0, 99))
+def test_a_fit_by_patient_holds_for_one_row_too(records, most_rows, keys, split, seed):
+    request = request_for(keys, split, by="id", most_rows=most_rows)
+    assert squared_distance(request, records, records[1:], seed) <= covered_by_the_noise(request) * (1 + 1e-12)
+
+
+def test_the_noise_just_covers_a_row_whose_removal_lets_the_next_one_count():
+    request = request_for({"valid": [0, 40]}, None, by="id", most_rows=1)
+    visits = [{"x": "", "level": "a", "id": "1", "ward": "1"}, {"x": "0", "level": "b", "id": "1", "ward": "1"}]
+    assert squared_distance(request, visits, visits[1:], seed=0) == pytest.approx(covered_by_the_noise(request), 1e-5)
 
 
 def test_the_bound_is_reached_so_no_budget_is_wasted():

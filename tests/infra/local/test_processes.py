@@ -6,7 +6,7 @@ import pytest
 
 PROGRAM = """
 import signal, sys
-from securefedyj.infra.local.signals import unwind_on_termination
+from securefedyj.infra.local.processes import unwind_on_termination
 signal.signal(signal.SIGHUP, getattr(signal, sys.argv[2]))
 unwind_on_termination()
 try:
