@@ -17,7 +17,6 @@ from securefedyj.infra.site.guards.ledger import Ledger
 from securefedyj.infra.site.guards.results import FitBudget
 from securefedyj.infra.site.rehearsal import check_terms, rules_of
 from securefedyj.infra.storage.mailbox import Mailbox
-from securefedyj_core.errors import listed
 from securefedyj_core.job.confirmation import Confirmation
 from securefedyj_core.job.declaration import Rules
 from securefedyj_core.job.participant import Participant
@@ -58,9 +57,7 @@ class Contribution:
             self._mailbox.run(self._protocol.declare(None))
             return
         self._warn(dataset.table.warnings)
-        policy = self._config.policy
-        rules = rules_of(policy).model_copy(update={"may_hold_back": policy.least_changed_rows > 0})
-        self._mailbox.run(self._protocol.declare(dataset.rows, rules))
+        self._mailbox.run(self._protocol.declare(dataset.rows, rules_of(self._config.policy)))
 
     def begin(self) -> bool:
         """Read the data, and pass the guards. False if any center declines the fit. No share is sent yet."""
@@ -119,16 +116,13 @@ class Contribution:
         plan = self._protocol.plan
         assert dataset.rows.first_pass
         _, harvest = dataset.rows.first_pass
-        rules = {rule: getattr(plan.terms, rule) for rule in ("least_count", "least_distinct", "least_tail")}
+        rules = {rule: getattr(plan.terms, rule) for rule in ("least_count", "least_tail")}
         self._record("summarised", columns=plan.names, rows=harvest.rows, **rules)
         self._warn(misfits(dataset.table, self._protocol))
 
         always_new = Assessment(is_willing=True, held_back=[], mark=job.id)  # noise is drawn afresh
         is_willing, held_back, mark = self._guards.assess() if self._guards else always_new
-        if held_back and is_willing:
-            self._protocol.holding.hold_back(set(held_back))
-            reason = "withheld, as it has changed too little since an earlier fit for `least_changed_rows`."
-            self._warn([f"{listed('column', held_back)}: {reason}"])
+        is_willing = is_willing and not held_back
         only_results = self._fit_budget.only_results(mark)
         return Confirmation(is_willing=is_willing, mark=mark, only_results=only_results)
 

@@ -15,17 +15,15 @@ from securefedyj_core.job.declaration import Count
 from securefedyj_core.records import Record
 
 MAX_CHANGED_ROWS = 10_000  # what the refit guard's sketch can count
-MAX_DISTINCT = 1_000  # a pass holds so many values of every column
 FLOAT_DIGITS = 17  # so many significant digits give a float64 exactly
-
+RETIRED_RULES = ("least_distinct",)  # older files state it. Rounding now does its work
+ONE_PERSON = {"approval": "none", "tell_warnings": True}  # who holds all the tables, and asked for the fit
 
 # The rules that a center should have, each with what can happen without it.
 RISK_WHEN_OFF = {
     "least_rows": "a tiny dataset can be fitted",
-    "least_centers": "a fit of two centers shows each the other's statistics",
     "least_count": "a center can solve for the few values that the others have in a column",
-    "least_distinct": "fitting a flag or a short score shows its pooled counts",
-    "least_changed_rows": "two fits a few patients apart show those patients",
+    "least_changed_rows": "two fits a few patients apart can show those patients",
     "most_fits": "another center can edit its table and ask again without end",
     "least_max_abs": "refused jobs can show the size of this center's values",
     "most_digits": "a quantile can be one patient's exact value",
@@ -36,17 +34,14 @@ RISK_WHEN_OFF = {
 
 
 class Policy(Record):
-    """The `[policy]` table of center.toml. The defaults are for keys that it lacks. 0 switches a rule off."""
+    """The `[policy]` table of center.toml. A key that it lacks has its default, and 0 switches a rule off."""
 
-    least_rows: Count = 50
-    least_centers: Count = 3
-    least_count: Count = 30
-    least_changed_rows: int = Field(default=50, ge=0, le=MAX_CHANGED_ROWS)
+    least_rows: Count = 10
+    least_centers: Count = 2
+    least_count: Count = 10
+    least_changed_rows: int = Field(default=10, ge=0, le=MAX_CHANGED_ROWS)
+    most_fits: Count = 12
     least_max_abs: float = Field(default=DEFAULT_MAX_ABS, ge=0)
-
-    # Off unless written, since they would stop jobs that an existing center.toml allows.
-    least_distinct: int = Field(default=0, ge=0, le=MAX_DISTINCT)
-    most_fits: Count = 0
 
     # Quantiles, which only a recipe can ask for.
     most_digits: int = Field(default=4, ge=0, le=FLOAT_DIGITS)
@@ -57,35 +52,36 @@ class Policy(Record):
     apply_certified: bool = False
 
     # Differential privacy: the totals for one population.
-    most_epsilon: float = Field(default=0.0, ge=0)
-    most_delta: float = Field(default=0.0, ge=0, lt=1)
+    most_epsilon: float = Field(default=4.0, ge=0)
+    most_delta: float = Field(default=1e-5, ge=0, lt=1)
     require_privacy: bool = False
 
     @classmethod
-    def recommended(cls) -> Self:
-        """What `center init` writes."""
-        return cls(least_distinct=10, most_fits=20, most_epsilon=4.0, most_delta=1e-5)
-
-    @classmethod
     def off(cls) -> Self:
-        """For `run` and `simulate`, where one person holds all the data: no rule, no approval, warnings told."""
-        no_rules = dict.fromkeys(RISK_WHEN_OFF, 0)
-        return cls.model_validate({**no_rules, "approval": "none", "tell_warnings": True})
+        """No rule and no approval, and warnings are told."""
+        return cls.model_validate(dict.fromkeys(RISK_WHEN_OFF, 0) | ONE_PERSON)
 
     def rules_off(self) -> list[str]:
         """One sentence for each rule that a center should have and this one lacks."""
-        recommended = self.recommended()
-        return [
-            f"`{rule}` is off, so {risk}. Write `{rule} = {getattr(recommended, rule):g}` under [policy]."
+        defaults = Policy()
+        sentences = [
+            f"`{rule}` is off, so {risk}. Write `{rule} = {getattr(defaults, rule):g}` under [policy]."
             for rule, risk in RISK_WHEN_OFF.items()
             if not getattr(self, rule)
         ]
+        if self.approval == "none":
+            sentences.append(
+                "`approval` is off, so any recipe runs, and exact results are published, unseen. "
+                'Write `approval = "recipes"` under [policy].'
+            )
+        return sentences
 
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
         if not isinstance(table, dict):
             return table
+        table = {key: value for key, value in table.items() if key not in RETIRED_RULES}
         for key in table:
             if key not in cls.model_fields:
                 nearest = difflib.get_close_matches(str(key), cls.model_fields, n=1, cutoff=0)
@@ -96,25 +92,25 @@ class Policy(Record):
 PolicySource = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
-def rehearsal_policy(source: PolicySource) -> Policy:
-    """The policy for `simulate(policy=)` and `--policy FILE`.
+def rehearsal_policy(source: PolicySource, is_exact: bool = False) -> Policy:
+    """The policy of `simulate` and `run`, whose tables are all the caller's.
 
-    In a dictionary, the keys that are not given are off. A file is read as a center reads its center.toml,
-    where they have their defaults; it needs nothing but the `[policy]` table.
+    With no source it is that of a real center, with approvals taken as given, and for an exact fit it is none.
+    A file needs nothing but the `[policy]` table.
     """
     if source is None:
-        return Policy.off()
+        return Policy.off() if is_exact else Policy.model_validate(ONE_PERSON)
     if isinstance(source, Policy):
         return source
     if isinstance(source, Mapping):
-        return Policy.parse({**dict(Policy.off()), **source}, "The policy")
+        return Policy.parse(dict(source), "The policy")
     if isinstance(source, str | os.PathLike):
         return _policy_in(Path(source))
     raise InputError("`policy` must be a dictionary of [policy] keys, or the path of a center.toml.")
 
 
 def _policy_in(path: Path) -> Policy:
-    document = load_toml(path, "Name a center.toml, or a file with a [policy] table.")
+    document = load_toml(path, "Name a center.toml, as `center init` writes it, or a file with a [policy] table.")
     for key in document:
         if key in Policy.model_fields:
             raise InputError(f"{path} has `{key}` outside its [policy] table. Put the line [policy] above it.")

@@ -41,12 +41,10 @@ def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreemen
         job.candidates * (1 + recipe.folds),  # so that folds add bytes, and no rounds
         threshold,
         least_count=max(own.least_count for own in rules.values()),
-        least_distinct=max(own.least_distinct for own in rules.values()),
         least_tail=max(own.least_tail for own in rules.values()),
         exact=job.is_exact,
     )
-    may_hold_back = any(own.may_hold_back for own in rules.values())
-    plan = Plan(recipe, tuple(selection.chosen), terms, job.recipe is None, may_hold_back)
+    plan = Plan(recipe, tuple(selection.chosen), terms, job.recipe is None)
     plan = replace(plan, recipe=_with_common_clip(plan, offers.values()))
     plan = replace(plan, recipe=_with_common_markers(plan, selection, offers.values()))
     _check_plan(plan, selection, rules)

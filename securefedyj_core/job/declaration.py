@@ -19,10 +19,8 @@ class Rules(Record):
     least_rows: Count = 0
     least_centers: Count = 0
     least_count: Count = 0
-    least_distinct: Count = 0
     least_tail: Count = 0
     most_digits: Count = 0
-    may_hold_back: bool = False  # it may veto a column, in secret
     is_approved: bool = True
 
 

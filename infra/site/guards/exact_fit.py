@@ -76,7 +76,7 @@ class ExactFitGuards:
         """Of all that decides the result. The job's id, deadline and `candidates` do not."""
         plan = self._participant.plan
         terms = plan.terms
-        rules = [terms.bounds.max_abs, terms.threshold, terms.least_count, terms.least_distinct, terms.least_tail]
+        rules = [terms.bounds.max_abs, terms.threshold, terms.least_count, terms.exact, terms.least_tail]
         rows = None if plan.is_plain else harvest.training_rows  # a recipe can ask what share of them is missing
         key = keys.load_key(self._config.key)
         return mark_of(key, sorted(plan.names), plan.recipe.as_dict(), rules, sketch.digest, rows, sorted(held_back))

@@ -29,7 +29,7 @@ def init_site(
         "name": name or "",
         "prefect_api_url": prefect_api_url,
         "deadline": DEFAULT_DEADLINE,
-        **dict(Policy.recommended()),
+        **dict(Policy()),
         **terms,
     }
     text = _filled_template(file_name, values, _mailbox_lines(mailbox, endpoint_url))

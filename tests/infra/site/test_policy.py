@@ -1,5 +1,6 @@
 """The `[policy]` table: what `center init` writes, what an older file means, and the policy of a rehearsal."""
 
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -20,32 +21,35 @@ def new_center(folder, **terms):
 def test_a_new_center_has_every_rule_written_and_on(tmp_path):
     path = new_center(tmp_path)
     policy = CenterConfig.load(path).policy
-    assert (policy.least_distinct, policy.most_fits, policy.most_digits, policy.least_tail) == (10, 20, 4, 5)
+    assert (policy.least_rows, policy.least_count, policy.least_changed_rows, policy.most_fits) == (10, 10, 10, 12)
+    assert (policy.most_digits, policy.least_tail, policy.most_epsilon, policy.most_delta) == (4, 5, 4, 1e-5)
     assert (policy.approval, policy.tell_warnings, policy.apply_certified) == ("recipes", False, False)
     assert policy.rules_off() == []
     assert all(f"\n{key} = " in path.read_text() for key in Policy.model_fields)
 
 
-def test_a_released_file_lacks_the_new_rules_and_is_told_so():
-    told = "\n".join(CenterConfig.load(RELEASED).policy.rules_off())
-    assert "`least_distinct = 10`" in told
-    assert "`most_fits = 20`" in told
-    assert "least_tail" not in told
+def test_a_released_file_keeps_its_figures_and_has_the_defaults_for_the_rest():
+    policy = CenterConfig.load(RELEASED).policy
+    stated = tomllib.loads(RELEASED.read_text("utf-8"))["policy"]
+    assert "most_epsilon" not in stated
+    assert dict(policy) == dict(Policy()) | stated
 
 
 def test_no_policy_survives_the_template(tmp_path):
     policy = CenterConfig.load(new_center(tmp_path, **dict(Policy.off()))).policy
-    assert policy == Policy.off() == rehearsal_policy(None)
-    assert len(policy.rules_off()) == len(RISK_WHEN_OFF)
+    assert policy == Policy.off() == rehearsal_policy(None, is_exact=True)
+    assert len(policy.rules_off()) == len(RISK_WHEN_OFF) + 1
     assert (policy.approval, policy.tell_warnings) == ("none", True)
 
 
-def test_rules_that_a_dictionary_does_not_give_are_off():
-    assert rehearsal_policy({"least_count": 7}) == Policy.off().model_copy(update={"least_count": 7})
+def test_a_rehearsal_has_a_real_centers_defaults():
+    assert rehearsal_policy(None) == Policy(approval="none", tell_warnings=True)
+    for is_exact in (False, True):
+        assert rehearsal_policy({"least_count": 7}, is_exact) == Policy(least_count=7)
 
 
 def test_a_file_is_read_as_a_center_would_read_it(tmp_path):
-    assert rehearsal_policy(new_center(tmp_path)) == Policy.recommended()
+    assert rehearsal_policy(new_center(tmp_path)) == Policy()
     (tmp_path / "only.toml").write_text("[policy]\nleast_count = 7\n", "utf-8-sig")
     assert rehearsal_policy(str(tmp_path / "only.toml")) == Policy(least_count=7)
 
