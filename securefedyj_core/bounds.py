@@ -26,6 +26,9 @@ COUNT_BITS = (MAX_PARTIES * MAX_ROWS).bit_length()
 LEAST_STD_BITS = 80  # for Yeo-Johnson, a column whose std is under 2^-80 (8e-25) counts as constant
 SPREAD_BITS = 48  # of the narrowest column's std, in fixed point. With fewer at λ = 1, a column is constant
 PHI_FRACTION = LEAST_STD_BITS + SPREAD_BITS
+CONSTANT_SPREAD = -LEAST_STD_BITS - 1  # stands for the power of two of a constant column's spread
+SLOPE_BITS = 40  # of φ below the variance of φ. With them, a slope gives λ to 1e-12
+TIE_GUARD = 32  # bits compared below a step: a value that close to a threshold may round either way
 PHI_HEADROOM = 8  # |φ| <= log(1 + 1e60) < 2^8
 VOTE_BITS = (MAX_PARTIES + 1).bit_length()  # room for every center's vote, and the others' sums
 
@@ -35,6 +38,8 @@ class Scales(NamedTuple):
 
     headroom: Ints
     fraction: Ints
+    phi_fraction: Ints  # φ is kept to 2^-phi_fraction
+    count_bits: Ints  # n < 2^count_bits
 
     @property
     def bits(self) -> Ints:
@@ -43,15 +48,21 @@ class Scales(NamedTuple):
     @property
     def vote_bits(self) -> Ints:
         """|D| <= 3·n³·max(psi²)·max|φ|, so n² times a vote of this size outweighs it."""
-        return COUNT_BITS + 2 * self.bits + PHI_FRACTION + PHI_HEADROOM + 2
+        return self.count_bits + 2 * self.bits + self.phi_fraction + PHI_HEADROOM + 2
 
     @property
     def slope_bits(self) -> Ints:
         """|D| < 2^slope_bits, votes included."""
-        return 2 * COUNT_BITS + self.vote_bits + VOTE_BITS
+        return 2 * self.count_bits + self.vote_bits + VOTE_BITS
 
     def take(self, indices: Ints) -> "Scales":
-        return Scales(self.headroom[indices], self.fraction[indices])
+        return Scales(*(field[indices] for field in self))
+
+    def knowing(self, count_log4: Ints, spread_log2: Ints) -> "Scales":
+        """Narrower ones, for columns whose count and spread are public."""
+        small = np.minimum(spread_log2, 0)
+        phi_fraction = np.minimum(SLOPE_BITS - 2 * small, PHI_FRACTION)
+        return Scales(self.headroom, self.fraction - LEAST_STD_BITS - small, phi_fraction, 2 * count_log4 + 2)
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,14 @@ class Bounds:
         growth = np.where(box_cox, np.maximum(at_least, at_largest), growth)
         shrinkage = np.where(box_cox, -np.minimum(at_least, at_largest), shrinkage)
         factor_bits = np.where(box_cox, PHI_HEADROOM, 1)  # Box-Cox has only |psi| <= |u|·max(1, e^(λ·u))
-        return Scales(_bits_of_exponential(growth) + factor_bits, _bits_of_exponential(shrinkage) + PHI_FRACTION)
+        headroom, fraction = _bits_of_exponential(growth) + factor_bits, _bits_of_exponential(shrinkage) + PHI_FRACTION
+        return Scales(headroom, fraction, np.full_like(fraction, PHI_FRACTION), np.full_like(fraction, COUNT_BITS))
+
+    def always_admissible(self, box_cox: Bools) -> tuple[Floats, Floats]:
+        """For each column, the ends of the interval of λ that no values within the bound can narrow."""
+        for_box_cox = admissible_for_box_cox(LEAST_FOR_BOX_COX, self.max_abs)
+        low, high = np.where(box_cox[:, None], for_box_cox, admissible(self.max_abs, self.max_abs)).T
+        return low, high
 
     def largest_logarithms(self, box_cox: Bools) -> Floats:
         """The bound on |u| of each column."""

@@ -7,16 +7,19 @@ answers so far, and its result determines all the answers: that is why opening t
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from enum import IntEnum
 from typing import Self
 
 import numpy as np
 
 from securefedyj_core.arrays import Bools, Floats, Ints
-from securefedyj_core.bounds import cut
+from securefedyj_core.bounds import END_BITS, Bounds
 
 BISECTIONS = 30  # after the doubling; 2^-30 < 1e-9
 # 1 is the nearer end of two brackets, and a result must tell which it was. So the upper one starts here.
 JUST_ABOVE_ONE = 1 + 2.0 ** -(BISECTIONS + 1)
+NUDGE = 2.0**-24  # of max(1, |λ|): far above the rounding noise, and far below any standard error
+STEEPEST = 2.0**6  # the most that counts as a flat slope. It keeps a tilted Σφ within PHI_HEADROOM
 
 
 @dataclass(frozen=True)
@@ -103,10 +106,113 @@ class Brackets(Searches):
     @property
     def may_be_limit(self) -> Bools:
         """An admissible interval holds [0, 2], and its ends have few significant bits."""
-        has_few_bits = np.array([cut(lam) == lam for lam in self.result.tolist()], bool)
-        return has_few_bits & ((self.far_end < 0) | (self.far_end > 2))
+        return _has_few_bits(self.result) & ((self.far_end < 0) | (self.far_end > 2))
 
     def answers_for(self, result: Floats) -> Bools:
         """What each search is told at its probe, if it is to end with this result."""
         probe = self.probe
         return np.where(result > 1, result >= probe, result > probe)
+
+
+class Asking(IntEnum):
+    """What a `RoundedBrackets` wants to hear next of its probe."""
+
+    ABOVE = 0  # does the optimum lie above it?
+    LIMIT = 1  # does any center find it inadmissible? Then the bracket's nearer end is the limit
+    FALLING = 2  # does -log L fall steeply there? Then the optimum lies well above
+    NOT_RISING = 3  # and does it not rise steeply either? Then it is the result
+    NOTHING = 4
+    NOTHING_AT_LIMIT = 5
+
+
+@dataclass(frozen=True)
+class RoundedBrackets(Brackets):
+    """expYJ, stopped at about half a standard error of λ. The result is the middle of the last bracket.
+
+    With n about 4^k and the spread of φ about 2^e, that is a width of 2^-(k + e + 2) for a bell-shaped column.
+    A large λ is never known to more than k + 1 bits. Heavy tails pin λ down more tightly, and the features
+    move more with it. So from that width on, the search goes on until |slope| · width <= 4^-k / 8, where the
+    slope is that of -log L / n at the middle. By convexity, log L there is within 1/4 of its maximum.
+    """
+
+    count_log4: Ints
+    spread_log2: Ints
+    safe_low: Floats  # between these two, every λ is admissible
+    safe_high: Floats
+    asking: Ints
+
+    @classmethod
+    def start(cls, count_log4: Ints, spread_log2: Ints, bounds: Bounds, box_cox: Bools) -> "RoundedBrackets":
+        first, asking = Brackets.unbounded(len(box_cox)), np.full(len(box_cox), Asking.ABOVE)
+        safe = bounds.always_admissible(box_cox)
+        return cls(first.low, first.high, first.steps_left, count_log4, spread_log2, *safe, asking)
+
+    @property
+    def done(self) -> Bools:
+        return (self.asking >= Asking.NOTHING) | (self.steps_left == 0)
+
+    @property
+    def asked_at(self) -> Floats:
+        """Just beside the probe, on the admissible side: symmetric values have their optimum right at 0 or 1."""
+        probe = self.probe
+        return probe + np.where(probe > 1, -NUDGE, NUDGE) * np.maximum(np.abs(probe), 1)
+
+    @property
+    def tilts(self) -> Floats:
+        """The answer is yes if the slope is below this."""
+        flat = np.minimum(np.ldexp(1 / (self.high - self.low), -2 * self.count_log4 - 3), STEEPEST)
+        return np.select([self.asking == Asking.FALLING, self.asking == Asking.NOT_RISING], [-flat, flat], 0.0)
+
+    def after(self, above: Bools) -> Self:
+        asked = self.asking
+        moves = np.select([asked == Asking.FALLING, asked == Asking.NOT_RISING], [above, ~above], asked == Asking.ABOVE)
+        moved = Brackets.after(self, above)
+        may_be_limit = (asked == Asking.ABOVE) & ~moved._is_safe & _has_few_bits(moved.result)
+        if_moved = np.select([~moved._is_narrow, may_be_limit], [Asking.ABOVE, Asking.LIMIT], Asking.FALLING)
+        if_not = np.select(
+            [asked == Asking.FALLING, asked == Asking.NOT_RISING, above],
+            [Asking.NOT_RISING, Asking.NOTHING, Asking.NOTHING_AT_LIMIT],
+            Asking.FALLING,
+        )
+        return replace(
+            self,
+            low=np.where(moves, moved.low, self.low),
+            high=np.where(moves, moved.high, self.high),
+            steps_left=np.where(moves, moved.steps_left, self.steps_left),
+            asking=np.where(moves, if_moved, if_not),
+        )
+
+    @property
+    def is_limit(self) -> Bools:
+        return np.asarray(self.asking == Asking.NOTHING_AT_LIMIT)
+
+    @property
+    def rounded(self) -> Floats:
+        return np.where(self.is_limit, self.result, self.probe)
+
+    def answers_given(self, rounded: Floats, is_limit: Bools) -> Bools:
+        """What each search is told, if it is to end with this result."""
+        asked, probe = self.asking, self.probe
+        return np.select(
+            [asked == Asking.LIMIT, asked == Asking.FALLING, asked == Asking.NOT_RISING],
+            [is_limit, rounded > probe, rounded >= probe],
+            self.answers_for(rounded),
+        )
+
+    @property
+    def _is_safe(self) -> Bools:
+        return (self.safe_low <= self.low) & (self.high <= self.safe_high)
+
+    @property
+    def _is_narrow(self) -> Bools:
+        """Such a bracket is admissible as a whole, or not at all."""
+        bisections = BISECTIONS - self.steps_left
+        by_spread = self.high - self.low <= np.ldexp(1.0, -(self.count_log4 + self.spread_log2 + 2))
+        by_size = ((self.low >= 2) | (self.high <= -2)) & (bisections > self.count_log4)
+        return (by_spread | by_size) & (self._is_safe | (bisections >= END_BITS - 1))
+
+
+def _has_few_bits(lambdas: Floats) -> Bools:
+    """As the ends of an admissible interval have."""
+    leading = np.frexp(lambdas)[0] * 2**END_BITS
+    return np.asarray(leading == np.trunc(leading))

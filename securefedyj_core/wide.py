@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from securefedyj_core.arrays import Floats, Ints
@@ -10,6 +11,7 @@ from securefedyj_core.arrays import Floats, Ints
 WideInts = NDArray[np.object_]
 
 FLOAT_BITS = 53
+OFF_THE_TIE = 0xB505  # over 2^32. It is odd, so no ratio of fewer than 2^32 whole numbers has this remainder
 
 
 def wide(values: Sequence[int] | Ints) -> WideInts:
@@ -31,3 +33,17 @@ def in_fixed_point(values: Floats, fractions: Ints) -> WideInts:
     leading_bits = np.minimum(lengths, FLOAT_BITS)
     leading = np.rint(np.ldexp(mantissas, leading_bits)).astype(np.int64)
     return np.left_shift(wide(leading), wide(lengths - leading_bits))
+
+
+def off_the_tie(thresholds: WideInts, steps: Ints) -> WideInts:
+    """The thresholds, lowered by 1e-5 of 2^step.
+
+    Whole numbers often have a mean or std that lies on a round threshold. Rounding noise would then decide,
+    and the result would depend on how the rows are split.
+    """
+    return thresholds - ((OFF_THE_TIE << wide(steps)) >> 32)
+
+
+def nearest_float(ratio: mpq) -> float:
+    """Python divides integers with correct rounding. `float(ratio)` rounds as the version of gmpy2 has it."""
+    return int(ratio.numerator) / int(ratio.denominator)

@@ -33,12 +33,15 @@ class ColumnFindings:
     is_filled_enough: bool | None = None
     passes: bool | None = None
     passes_when_clamped: bool | None = None
+    count_log4: int | None = None  # these two only in a rounded fit: its steps follow from them
+    spread_log2: int | None = None
     quantiles: Mapping[float, float] | None = None
     commonest: int | None = None
     power: ColumnParameters | None = None
     standard: ColumnParameters | None = None
 
     may_be_described: bool | None = None
+    described_count_log4: int | None = None
     quartiles: Mapping[float, float] | None = None
     missing_percent: int | None = None
     level_percents: tuple[int | None, ...] | None = None  # None for a rare level
@@ -70,6 +73,9 @@ class FittedRecipe:
     version: str | None = None  # names the fit at every center; None after a simulation
     skipped: Mapping[str, Skip] = field(default_factory=dict, compare=False)  # not stored
     texts: tuple[str, ...] = field(default=(), compare=False)  # columns of the fit that some center holds as text
+    is_exact: bool = True  # else its numbers are rounded, or private
+    # The file that this was read from, which a certificate may cover. A changed copy has none.
+    source: bytes | None = field(default=None, init=False, compare=False, repr=False)
 
     @classmethod
     def of(cls, plan: Plan, findings: Findings) -> Self:
@@ -82,7 +88,9 @@ class FittedRecipe:
             fits.append(columns)
         order = _in_place(fits[0])
         main, *folds = ({name: columns[name] for name in order} for columns in fits)
-        return cls(plan.recipe, main, tuple(folds), plan.is_plain)
+        return cls(
+            plan.recipe, main, tuple(folds), plan.is_plain, is_exact=plan.terms.exact and not plan.recipe.privacy
+        )
 
     def findings(self, plan: Plan) -> Findings:
         """The inverse of `of`, for a replay."""
@@ -94,7 +102,7 @@ class FittedRecipe:
 
     @property
     def privacy(self) -> PrivacyKeys | None:
-        """None after an exact fit."""
+        """None unless the fit was differentially private."""
         return self.recipe.privacy
 
     @property

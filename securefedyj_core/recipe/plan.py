@@ -19,7 +19,6 @@ class Plan:
     names: tuple[str, ...]  # of the columns in the fit, the optional ones last. A series names one by its index here
     terms: Terms = Terms()  # noqa: RUF009 (frozen)
     is_plain: bool = False  # no recipe was given, so a column that cannot be fitted passes through
-    may_hold_back: bool = False  # some center's policy lets it veto a column
 
     @cached_property
     def treatments(self) -> dict[str, Treatment]:
@@ -44,5 +43,4 @@ class Plan:
         """Whether a column that has values can still be withheld."""
         terms = self.terms
         has_tails = terms.least_tail > 1 and bool(treatment.quantiles)
-        lists_values = terms.least_distinct > 0 and treatment.is_number
-        return terms.least_count > 0 or has_tails or lists_values or self.may_hold_back
+        return terms.least_count > 0 or has_tails

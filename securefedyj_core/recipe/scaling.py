@@ -12,6 +12,7 @@ from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.recipe.treatment import MEDIAN, QUARTILES
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status, exact_psi
 from securefedyj_core.statistics.power.transform import Transform
+from securefedyj_core.wide import nearest_float
 
 NO_CLAMP = (-math.inf, math.inf)
 
@@ -77,8 +78,8 @@ def _scaled(name: str, mapping: NumberMap, origin: float, low: float, high: floa
     lam, method = mapping.power.lambda_, mapping.power.method
     origin, low, high = (_before_power(name, mapping, value) for value in (origin, low, high))
     try:
-        spread = float(exact_psi(lam, high, method) - exact_psi(lam, low, method))
-        level = float(exact_psi(lam, origin, method))
+        spread = nearest_float(exact_psi(lam, high, method) - exact_psi(lam, low, method))
+        level = nearest_float(exact_psi(lam, origin, method))
     except OverflowError:
         raise InputError(f'column "{name}" has a range too wide for its λ. Narrow `valid`, or winsorize.') from None
     return ColumnParameters(Status.OPTIMUM, lam, level, spread or 1.0, origin, 0.0, method)
@@ -92,5 +93,5 @@ def _mean_output(column: FittedColumn, scaling: ColumnParameters) -> float:
         return 0.0
     mean = exact_psi(standard.lambda_, standard.pivot, standard.method) + mpq(standard.shift) * mpq(standard.std)
     if scaling.pivot is None:
-        return float(mean)
-    return float((mean - exact_psi(scaling.lambda_, scaling.pivot, scaling.method)) / mpq(scaling.std))
+        return nearest_float(mean)
+    return nearest_float((mean - exact_psi(scaling.lambda_, scaling.pivot, scaling.method)) / mpq(scaling.std))

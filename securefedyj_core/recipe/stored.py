@@ -1,6 +1,7 @@
-"""params.json. A fit that needs nothing newer is written in version 1, which the first release reads.
+"""params.json. Every version is read, and the newest is written.
 
 Version 1 has Yeo-Johnson's parameters by column. Version 2 adds the recipe, all other findings, and the folds.
+Both hold exact fits, or private ones. Version 3 says whether the fit is exact, and what a rounded one's steps are.
 """
 
 import json
@@ -10,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, StrictBool, model_validator
 
-from securefedyj_core.bounds import MAX_LAMBDA
+from securefedyj_core.bounds import COUNT_BITS, MAX_LAMBDA
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument
 from securefedyj_core.recipe.fitted import UNFITTED, ColumnFindings, ColumnStatus, FittedColumn, FittedRecipe
@@ -19,11 +20,15 @@ from securefedyj_core.recipe.problems import parse_recipe
 from securefedyj_core.recipe.treatment import Treatment, treatments_of
 from securefedyj_core.records import JobId, Record, Versioned
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
+from securefedyj_core.steps.quantiles import FoundQuantiles
 
 PARAMETERS_FILE = "params.json"
 
 _Number = Annotated[float, Field(strict=True)]
 _Percent = Annotated[int, Field(ge=0, le=100)]
+_CountLog4 = Annotated[int, Field(ge=0, lt=COUNT_BITS // 2)]
+_Log2 = Annotated[int, Field(ge=-1000, le=1000)]
+_QUANTILES = ("quantiles", "quartiles")
 _SCALING = ("mean", "std", "pivot", "shift")
 
 
@@ -35,7 +40,7 @@ class _StoredColumn(Record):
     pivot: _Number | None
     shift: _Number | None
 
-    # Version 2 only. These are the other fields of `ColumnFindings`.
+    # From version 2 on. These are the other fields of `ColumnFindings`.
     place: int | None = None
     is_filled_enough: StrictBool | None = None
     passes: StrictBool | None = None
@@ -47,6 +52,13 @@ class _StoredColumn(Record):
     missing_percent: _Percent | None = None
     level_percents: tuple[_Percent | None, ...] | None = None
     is_swamped: StrictBool | None = None
+
+    # From version 3 on.
+    count_log4: _CountLog4 | None = None
+    described_count_log4: _CountLog4 | None = None
+    spread_log2: _Log2 | None = None
+    quantiles_spread_log2: dict[float, _Log2] | None = None
+    quartiles_spread_log2: dict[float, _Log2] | None = None
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -63,9 +75,10 @@ _OTHER_FINDINGS = [name for name in _StoredColumn.model_fields if name in Column
 
 
 class _Stored(Versioned):
-    NEWEST_VERSION: ClassVar[int] = 2
+    NEWEST_VERSION: ClassVar[int] = 3
 
     version: JobId | None = None
+    exact: StrictBool | None = None
     recipe: dict[str, Any] | None = None
     passes_unfitted_through: StrictBool = True
     texts: tuple[str, ...] = ()
@@ -75,24 +88,31 @@ class _Stored(Versioned):
     @model_validator(mode="after")
     def _has_the_keys_of_its_version(self) -> Self:
         if (self.recipe is None) != (self.format_version == 1):
-            raise ValueError("a recipe belongs in format_version 2, and in no other")
+            raise ValueError("a recipe belongs in every format_version but 1")
+        if (self.exact is None) != (self.format_version < 3):
+            raise ValueError("`exact` belongs in format_version 3, and in no earlier one")
         if any(fold.keys() != self.columns.keys() for fold in self.folds):
             raise ValueError("every fold must have the same columns")
         return self
 
 
 def encode(fitted: FittedRecipe) -> bytes:
-    treatments = (column.treatment for column in fitted.columns.values())
-    is_version_1 = fitted.is_plain and not any(treatment.missing or treatment.clip for treatment in treatments)
-    document: dict[str, Any] = {"format_version": 1 if is_version_1 else 2, "version": fitted.version}
-    if not is_version_1:
-        document |= {"recipe": fitted.recipe.as_dict(), "passes_unfitted_through": fitted.is_plain}
-        if fitted.texts:
-            document["texts"] = list(fitted.texts)
+    """What was loaded keeps its bytes, and so still matches its certificate."""
+    if fitted.source is not None:
+        return fitted.source
+    document: dict[str, Any] = {
+        "format_version": _Stored.NEWEST_VERSION,
+        "version": fitted.version,
+        "exact": fitted.is_exact,
+        "recipe": fitted.recipe.as_dict(),
+        "passes_unfitted_through": fitted.is_plain,
+    }
+    if fitted.texts:
+        document["texts"] = list(fitted.texts)
     document["columns"] = _entries(fitted.columns, fitted.is_plain)
     if fitted.folds:
         document["folds"] = [_entries(fold, fitted.is_plain) for fold in fitted.folds]
-    return json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"
+    return _as_json(document)
 
 
 def decode(data: bytes, what: str) -> FittedRecipe:
@@ -112,7 +132,20 @@ def decode(data: bytes, what: str) -> FittedRecipe:
         return columns
 
     folds = tuple(map(fitted_columns, stored.folds))
-    return FittedRecipe(recipe, fitted_columns(stored.columns), folds, is_plain, stored.version, texts=stored.texts)
+    is_exact = recipe.privacy is None if stored.exact is None else stored.exact
+    columns = fitted_columns(stored.columns)
+    fitted = FittedRecipe(recipe, columns, folds, is_plain, stored.version, texts=stored.texts, is_exact=is_exact)
+    object.__setattr__(fitted, "source", data)
+    return fitted
+
+
+def as_written(data: bytes) -> bytes:
+    """A valid params.json of any version, with the spaces and line ends that it had before an editor changed them."""
+    return _as_json(json.loads(data))
+
+
+def _as_json(document: dict[str, Any]) -> bytes:
+    return json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"
 
 
 def _recipe_of_version_1(entries: Mapping[str, _StoredColumn]) -> RecipeDocument:
@@ -135,14 +168,21 @@ def _entries(columns: Mapping[str, FittedColumn], is_plain: bool) -> dict[str, d
             "pivot": scaling.pivot,
             "shift": scaling.shift,
         }
-        if not is_plain:  # there, the status says it all
-            others = {key: getattr(column.found, key) for key in _OTHER_FINDINGS}
-            entries[name] |= {key: value for key, value in others.items() if value is not None}
+        others = {key: getattr(column.found, key) for key in _OTHER_FINDINGS}
+        for key in _QUANTILES:
+            if isinstance(others[key], FoundQuantiles):
+                others[f"{key}_spread_log2"] = others[key].spreads_log2
+        if is_plain:
+            del others["passes"]  # the status says it
+        entries[name] |= {key: value for key, value in others.items() if value is not None}
     return entries
 
 
 def _column(entry: _StoredColumn, treatment: Treatment, is_plain: bool) -> FittedColumn:
     found = {key: getattr(entry, key) for key in _OTHER_FINDINGS}
+    for key in _QUANTILES:
+        if (spreads := getattr(entry, f"{key}_spread_log2")) is not None:
+            found[key] = FoundQuantiles(found[key] or {}, spreads)
     if is_plain:
         found["passes"] = entry.status not in UNFITTED
     if entry.status not in UNFITTED and (entry.lambda_ is not None or entry.std is not None):

@@ -8,12 +8,12 @@ from securefedyj_core.recipe.plan import Plan, plain_recipe
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.stages import every_step
 from securefedyj_core.recipe.treatment import QUARTILES, treatment_of
+from securefedyj_core.secure.step import Terms
 
 ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name
 
 WHY_UNFITTED = {
-    "withheld": "withheld. A center's `least_count`, `least_distinct`, `least_tail` or "
-    "`least_changed_rows` can cause that, and nobody learns which",
+    "withheld": "withheld. A center's `least_count` or `least_tail` can cause that, and nobody learns which",
     "empty": "no center has a value",
     "dropped": "more rows lack it than `most_missing` allows",
 }
@@ -23,7 +23,7 @@ def what_is_published(request: Request) -> list[str]:
     """For whoever approves the terms. It takes no table, so it covers any."""
     recipe = request.recipe or plain_recipe(request.standardize)
     named = [name for name, keys in recipe.columns.items() if treatment_of(recipe, keys).is_in_fit]
-    plan = Plan(recipe, (*named, ANY_OTHER))
+    plan = Plan(recipe, (*named, ANY_OTHER), Terms(exact=request.is_exact))
     disclosures: dict[int, dict[str, None]] = defaultdict(dict)
     for step in every_step(plan):
         for series, option in step.asked.items():
@@ -48,9 +48,8 @@ def what_is_published(request: Request) -> list[str]:
     if recipe.split and recipe.split.test:
         lines.append(f"All this leaves out the test rows, about {100 * recipe.split.test:g}% of all.")
     if recipe.folds:
-        lines.append(
-            f"The same again without each of {recipe.folds} folds. The differences show each fold's statistics."
-        )
+        shown = " The differences show each fold's statistics." if request.is_exact else ""
+        lines.append(f"The same again without each of {recipe.folds} folds.{shown}")
     if recipe.privacy:
         lines.append(f"All this is {recipe.privacy.guarantee}. The guards on counts and refits do not apply.")
         if recipe.privacy.columns:
@@ -76,9 +75,8 @@ def what_was_left_out(fitted: FittedRecipe) -> list[str]:
         if not column.is_fitted:
             groups[f"{WHY_UNFITTED[column.status]}. {consequence}."].append(name)
         elif _has_no_spread(column):
-            groups["the quantiles that should scale it are equal, so it is only shifted. Try more `digits`."].append(
-                name
-            )
+            advice = "Try more `digits`." if fitted.is_exact else 'Try scale = "standard".'
+            groups[f"the quantiles that should scale it are equal, so it is only shifted. {advice}"].append(name)
         for number, fold in enumerate(fitted.folds):
             if column.is_fitted and not fold[name].is_fitted:
                 groups[f"without fold {number}, {WHY_UNFITTED[fold[name].status]}. {consequence} there."].append(name)

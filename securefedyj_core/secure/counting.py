@@ -19,7 +19,7 @@ from securefedyj_core.exchange import Steps
 from securefedyj_core.mpc.arithmetic import Share
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.residues import primes_for
-from securefedyj_core.secure.searches import Bisections, Tree, levels_for
+from securefedyj_core.secure.searches import Guesses, Tree, levels_for
 from securefedyj_core.secure.step import (
     Findings,
     Found,
@@ -76,6 +76,10 @@ class Counting(Step[Option, Summaries, Found]):
     def integers(self, option: Option, published: Found) -> Sequence[int]:
         """The inverse of `published`."""
 
+    def likely(self, possible: range) -> range:
+        """Where to look first."""
+        return possible
+
     def needs(self) -> Iterable[Need]:
         return (need for series, option in self.asked.items() for need in self.needs_of(series, option))
 
@@ -84,14 +88,10 @@ class Counting(Step[Option, Summaries, Found]):
 
     def search(self, findings: Findings) -> Searching[list[Found]]:
         ranges = [self.ranges(option) for option in self.asked.values()]
-        targets, lows, highs = [], [], []
-        for series, own in zip(self.asked, ranges, strict=True):
-            for wanted, possible in enumerate(own):
-                targets.append((series, wanted))
-                lows.append(possible.start)
-                highs.append(possible.stop)
+        targets = [(series, index) for series, own in zip(self.asked, ranges, strict=True) for index in range(len(own))]
+        possible = [each for own in ranges for each in own]
         searches = yield from to_the_end(
-            Bisections(np.array(lows, np.int64), np.array(highs, np.int64)),
+            Guesses.of(possible, [self.likely(each) for each in possible]),
             lambda tree, owners: _AtLeast(self, tree, owners, targets),
             lambda unfinished: levels_for(unfinished, TERMS_PER_SLOPE * self.terms.candidates),
         )
@@ -102,24 +102,28 @@ class Counting(Step[Option, Summaries, Found]):
         ]
 
 
+def all_hold(holder: ShareHolder, terms: Ints, leasts: Ints) -> Steps[BitShare | None]:
+    """Shares of whether all conditions of each question hold. The arrays have the shape (questions, conditions)."""
+    primes = primes_for(TERM_BITS)
+    pooled = yield from holder.pool(terms.ravel().tolist(), primes)
+    if not holder.computes:
+        return None
+    surplus = pooled - Share.public(leasts.ravel().tolist(), primes)
+    holds = yield from holder.is_positive(surplus, [TERM_BITS] * terms.size, [True] * terms.size, TERM_BITS)
+    return (yield from holder.all_of(holds, terms.shape[1]))
+
+
 @dataclass(frozen=True)
 class _AtLeast(Question[Summaries, Any]):
     """Is each wanted integer at least its probe?"""
 
     step: Counting[Any, Any]
-    tree: Tree[Bisections]
+    tree: Tree[Guesses]
     owners: Ints  # for each question, its index in `targets`
     targets: Sequence[tuple[Series, int]]  # a series, and which of its integers
 
     def on_shares(self, holder: ShareHolder, local: Summaries) -> Steps[BitShare | None]:
-        terms, leasts = self._conditions(local)
-        primes = primes_for(TERM_BITS)
-        pooled = yield from holder.pool(terms.ravel().tolist(), primes)
-        if not holder.computes:
-            return None
-        surplus = pooled - Share.public(leasts.ravel().tolist(), primes)
-        holds = yield from holder.is_positive(surplus, [TERM_BITS] * terms.size, [True] * terms.size, TERM_BITS)
-        return (yield from holder.all_of(holds, terms.shape[1]))
+        return all_hold(holder, *self._conditions(local))
 
     def replayed(self, published: Sequence[Any]) -> Bools:
         integers: list[int] = []

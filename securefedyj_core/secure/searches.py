@@ -1,8 +1,9 @@
 """Searches for integers, and the tree that lets one iteration take several steps of each. All of it is public."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from securefedyj_core.search import Searches as Searches
 from securefedyj_core.wide import WideInts
 
 Paths = Bools  # (searches, depth): the answers that each search met on its way down a tree
-LIKELY_LENGTHS = (28, 24, 36)  # asked first. Most means are within a few stds of 0, and a std is 2^24 steps
+LIKELY_LENGTHS = (3, 1, 5, 12)  # asked first, in bits above a unit. Most means are within a few stds of 0
 
 
 S = TypeVar("S", bound=Searches)
@@ -32,9 +33,27 @@ class Bisections(Searches):
     def probe(self) -> Ints:
         return (self.low + self.high) // 2
 
-    def after(self, above: Bools) -> "Bisections":
+    def after(self, above: Bools) -> Self:
         probe = self.probe
-        return Bisections(np.where(above, probe, self.low), np.where(above, self.high, probe))
+        return replace(self, low=np.where(above, probe, self.low), high=np.where(above, self.high, probe))
+
+
+@dataclass(frozen=True)
+class Guesses(Bisections):
+    """Bisections that first search a likely range, in which all that lies on either side of it counts as one value."""
+
+    likely_low: Ints
+    likely_high: Ints
+
+    @classmethod
+    def of(cls, possible: Sequence[range], likely: Sequence[range]) -> "Guesses":
+        ends = [(one.start, one.stop, other.start, other.stop) for one, other in zip(possible, likely, strict=True)]
+        return cls(*np.array(ends, np.int64).reshape(-1, 4).T)
+
+    @property
+    def probe(self) -> Ints:
+        low, high = np.maximum(self.low, self.likely_low - 1), np.minimum(self.high, self.likely_high + 1)
+        return np.where(high - low > 1, low + high, self.low + self.high) // 2
 
 
 @dataclass(frozen=True)
@@ -47,12 +66,13 @@ class Gallops(Searches):
     low: WideInts
     high: WideInts
     landmark: WideInts
+    unit_bits: Ints  # the distance is likely a few times 2^unit_bits
     probe: WideInts
     is_bisecting: Bools  # the length is known
 
     @classmethod
-    def within(cls, low: WideInts, high: WideInts, landmark: WideInts) -> "Gallops":
-        return cls._probing(low, high, landmark, np.zeros(len(low), bool))
+    def within(cls, low: WideInts, high: WideInts, landmark: WideInts, unit_bits: Ints) -> "Gallops":
+        return cls._probing(low, high, landmark, unit_bits, np.zeros(len(low), bool))
 
     @property
     def done(self) -> Bools:
@@ -60,22 +80,24 @@ class Gallops(Searches):
 
     def after(self, above: Bools) -> "Gallops":
         low, high = np.where(above, self.probe, self.low), np.where(above, self.high, self.probe)
-        return self._probing(low, high, self.landmark, self.is_bisecting.copy())
+        return self._probing(low, high, self.landmark, self.unit_bits, self.is_bisecting.copy())
 
     @classmethod
-    def _probing(cls, low: WideInts, high: WideInts, landmark: WideInts, is_bisecting: Bools) -> "Gallops":
+    def _probing(
+        cls, low: WideInts, high: WideInts, landmark: WideInts, unit_bits: Ints, is_bisecting: Bools
+    ) -> "Gallops":
         probes = (low + high) // 2
         for index in np.flatnonzero(~is_bisecting).tolist():
-            leap = _next_leap(low[index], high[index], landmark[index])
+            leap = _next_leap(low[index], high[index], landmark[index], unit_bits.item(index))
             if leap is None:
                 is_bisecting[index] = True
             else:
                 probes[index] = leap
-        return cls(low, high, landmark, probes, is_bisecting)
+        return cls(low, high, landmark, unit_bits, probes, is_bisecting)
 
 
-def _next_leap(low: int, high: int, landmark: int) -> int | None:
-    """The next probe, or None once all that is left has one length in bits."""
+def _next_leap(low: int, high: int, landmark: int, unit_bits: int) -> int | None:
+    """The next probe, or None once all that is left has one length in bits, or is within two units."""
     halfway = landmark // 2
     if low < halfway < high:
         return halfway
@@ -85,16 +107,16 @@ def _next_leap(low: int, high: int, landmark: int) -> int | None:
         return origin
     is_above_origin = low >= origin
     nearest, farthest = sorted([abs(low - origin), abs(high - 1 - origin)])
-    if nearest.bit_length() == farthest.bit_length():
+    if nearest.bit_length() == farthest.bit_length() or farthest.bit_length() <= unit_bits + 1:
         return None
-    distance = 1 << _length_to_ask(nearest.bit_length(), farthest.bit_length())
+    distance = 1 << _length_to_ask(nearest.bit_length(), farthest.bit_length(), unit_bits)
     return origin + distance if is_above_origin else origin - distance + 1
 
 
-def _length_to_ask(shortest: int, longest: int) -> int:
+def _length_to_ask(shortest: int, longest: int, unit_bits: int) -> int:
     for length in LIKELY_LENGTHS:
-        if shortest <= length < longest:
-            return length
+        if shortest <= unit_bits + length < longest:
+            return unit_bits + length
     return (shortest + longest) // 2
 
 

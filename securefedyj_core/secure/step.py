@@ -55,6 +55,8 @@ class Need(NamedTuple):
 Summaries = Mapping[Need, Any]
 Findings = dict[Series, dict[str, Any]]  # what each step has published so far, by the step's name
 
+COUNT_LOG4, SPREAD_LOG2 = "count_log4", "spread_log2"  # the steps that a rounded fit's other steps build on
+
 
 class Disclosure(NamedTuple):
     words: str  # completes "A fit publishes ..."
@@ -111,6 +113,10 @@ class Step(ABC, Generic[Option, Local, Found]):
 
     @abstractmethod
     def discloses(self, option: Option) -> Disclosure: ...
+
+    def earlier(self, findings: Findings, name: str) -> Ints:
+        """The integer that an earlier step found of each series."""
+        return np.array([findings[series][name] for series in self.asked], np.int64)
 
     def narrowed(self, findings: Findings) -> Self:
         """The step for the series that earlier steps have left open."""

@@ -1,7 +1,7 @@
-"""How many of a column's values round to each number of a few significant digits.
+"""How many of a column's values lie in each cell of a fixed grid, which no job can shift.
 
-Those numbers are a fixed grid, which no job can shift. The counts merge, and their size is bounded by
-the grid, whatever the number of rows. Rounding keeps the order, so they give every rounded quantile.
+The counts merge, and their size is bounded whatever the number of rows. An exact fit has the numbers of a few
+significant digits for its grid. A rounded fit has the floats themselves, cut to as many bits as memory allows.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,11 @@ from securefedyj_core.bounds import LARGEST_MAX_ABS, Bounds
 
 LOWEST_DECADE = -300  # a value smaller than 1e-300 counts as 0
 NEAR_TIE = 1e-6  # of a grid step. Float arithmetic is good to 1e-9 of one, and nearer to halfway we round exactly
+
+MANTISSA_BITS = 52
+BEFORE_THE_BINADES = (1023 - 201) << MANTISSA_BITS  # a value under 2^-200, which is less than Box-Cox takes, is 0
+MOST_CELLS = 1 << 15  # half a megabyte. A step is rarely under 2^-12 of the range that holds the values
+COMMON = 256  # a value in more than one of so many rows keeps all its bits
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,7 @@ class Ranks:
     counts: Ints
 
     def merge(self, other: "Ranks") -> "Ranks":
-        cells, positions = np.unique(np.concatenate([self.cells, other.cells]), return_inverse=True)
-        counts = np.zeros(len(cells), np.int64)
-        np.add.at(counts, positions, np.concatenate([self.counts, other.counts]))
-        return Ranks(cells, counts)
+        return _added_up(np.concatenate([self.cells, other.cells]), np.concatenate([self.counts, other.counts]))
 
     @property
     def count(self) -> int:
@@ -92,3 +94,57 @@ class RoundedRanks:
 
     def check(self, name: str, summary: Ranks, bounds: Bounds) -> None:
         """The column's tally, which every screened column has, checks the bounds."""
+
+
+def keys_of(values: Floats) -> Ints:
+    """Integers in the order of the floats. Each binade takes 2^52 of them, and the first stands for 0 alone."""
+    bits = np.abs(values).clip(max=LARGEST_MAX_ABS).view(np.int64) - BEFORE_THE_BINADES
+    bits[bits < 1 << MANTISSA_BITS] = 0
+    return np.where((values < 0) & (bits > 0), ~bits, bits)
+
+
+def values_of(keys: Ints) -> Floats:
+    bits = np.where(keys < 0, ~keys, keys)
+    magnitudes = np.where(bits < 1 << MANTISSA_BITS, 0.0, (bits + BEFORE_THE_BINADES).view(float))
+    return np.where(keys < 0, -magnitudes, magnitudes)
+
+
+@dataclass(frozen=True, repr=False)
+class FloatRanks(Ranks):
+    """The cells are `keys_of` the values. Where those are too many, all but the common ones lose their last bits."""
+
+    dropped_bits: int = 0
+
+    def merge(self, other: Ranks) -> "FloatRanks":
+        assert isinstance(other, FloatRanks)
+        merged = super().merge(other)
+        return FloatRanks(merged.cells, merged.counts, max(self.dropped_bits, other.dropped_bits)).bounded()
+
+    def bounded(self) -> "FloatRanks":
+        if len(self.cells) <= MOST_CELLS:
+            return self
+        dropped = self.dropped_bits
+        while np.count_nonzero(np.diff(self.cells >> dropped)) >= MOST_CELLS:
+            dropped += 1
+        last_bits = (1 << dropped) - 1
+        toward_zero = np.where(self.cells < 0, self.cells | last_bits, self.cells & ~last_bits)
+        is_common = self.counts * COMMON > self.counts.sum()
+        merged = _added_up(np.where(is_common, self.cells, toward_zero), self.counts)
+        return FloatRanks(merged.cells, merged.counts, dropped)
+
+
+@dataclass(frozen=True)
+class ValueRanks:
+    def summarise(self, values: Floats) -> list[FloatRanks]:
+        present = (column[~np.isnan(column)] for column in values)
+        return [FloatRanks(*np.unique(keys_of(column), return_counts=True)).bounded() for column in present]
+
+    def check(self, name: str, summary: FloatRanks, bounds: Bounds) -> None:
+        """The column's tally, which every screened column has, checks the bounds."""
+
+
+def _added_up(cells: Ints, counts: Ints) -> Ranks:
+    order = np.argsort(cells, kind="stable")  # which merges runs that are in order
+    cells = cells[order]
+    starts = np.flatnonzero(np.diff(cells, prepend=cells[:1] - 1))
+    return Ranks(cells[starts], np.add.reduceat(counts[order], starts))

@@ -3,6 +3,8 @@
 1. Is the column constant?
 2. expYJ: does the optimum lie above this λ? Double, then bisect (`search.Brackets`, `slopes`).
 3. Did the search end at a limit of the admissible interval?
+
+A rounded fit knows the first from the spread, and asks the third along with the second (`search.RoundedBrackets`).
 """
 
 import math
@@ -14,21 +16,32 @@ import gmpy2
 import numpy as np
 
 from securefedyj_core.arrays import Bools, Floats, Ints
-from securefedyj_core.bounds import COUNT_BITS, SPREAD_BITS, VOTE_BITS, Bounds, Method
+from securefedyj_core.bounds import CONSTANT_SPREAD, COUNT_BITS, MAX_LAMBDA, SPREAD_BITS, VOTE_BITS, Bounds, Method
 from securefedyj_core.errors import InputError
 from securefedyj_core.exchange import Steps, together
 from securefedyj_core.mpc.arithmetic import Share
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.residues import primes_for
-from securefedyj_core.search import Brackets
+from securefedyj_core.search import Brackets, RoundedBrackets
 from securefedyj_core.secure.batches import batches_by_width, signs_in_batches
 from securefedyj_core.secure.searches import Bisections, Tree, cheapest_levels, levels_for
-from securefedyj_core.secure.step import Disclosure, Findings, Need, Question, Searching, Step, Summaries, to_the_end
+from securefedyj_core.secure.step import (
+    COUNT_LOG4,
+    SPREAD_LOG2,
+    Disclosure,
+    Findings,
+    Need,
+    Question,
+    Searching,
+    Step,
+    Summaries,
+    to_the_end,
+)
 from securefedyj_core.statistics.power.interpolation import WideBrackets
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 from securefedyj_core.statistics.power.summary import Summary, summarise_many
 from securefedyj_core.statistics.power.sums import LocalColumns, check_bounds
-from securefedyj_core.steps.slopes import InterpolatedSlopes, Polynomials, SharedColumns, Slopes
+from securefedyj_core.steps.slopes import InterpolatedSlopes, Polynomials, RoundedSlopes, SharedColumns, Slopes
 
 Transformation = Literal["yeo-johnson", "box-cox", "log1p", "none"]
 
@@ -93,22 +106,17 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
         return SharedColumns(own, self.terms.bounds, self._asks_for("box-cox"))
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:
-        count = len(self.asked)
         needs_lambda = self._asks_for("yeo-johnson", "box-cox")
-        (paths,) = yield [_Varies(_one_question_each(count), np.flatnonzero(needs_lambda))]
-        varies = paths[:, 0]
+        if self.terms.exact:
+            (paths,) = yield [_Varies(_one_question_each(len(self.asked)), np.flatnonzero(needs_lambda))]
+            varies = paths[:, 0]
+        else:
+            varies = self.earlier(findings, SPREAD_LOG2) > CONSTANT_SPREAD
 
         searched = np.flatnonzero(varies & needs_lambda)
-        brackets = yield from self._expyj(searched)
-        lambdas = np.ones(count)
-        lambdas[searched] = brackets.result
-
-        is_limit = np.zeros(count, bool)
-        if len(doubtful := np.flatnonzero(brackets.may_be_limit)):
-            (paths,) = yield [
-                _IsLimit(_one_question_each(len(doubtful)), searched[doubtful], brackets.far_end[doubtful])
-            ]
-            is_limit[searched[doubtful]] = paths[:, 0]
+        lambdas, is_limit = np.ones(len(varies)), np.zeros(len(varies), bool)
+        search = self._exact(searched) if self.terms.exact else self._rounded(searched, findings)
+        lambdas[searched], is_limit[searched] = yield from search
 
         statuses = np.select([is_limit, varies], [Status.LIMIT, Status.OPTIMUM], Status.CONSTANT)
         return [
@@ -120,7 +128,29 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
         if option in ("log1p", "none"):
             return Disclosure("whether all its values are the same")
         name = "Box-Cox" if option == "box-cox" else "Yeo-Johnson"
-        return Disclosure(f"its {name} λ, which tells how skewed it is, and whether all its values are the same")
+        precision = "to 9 digits" if self.terms.exact else "to about half a standard error"
+        return Disclosure(
+            f"its {name} λ {precision}, which tells how skewed it is, and whether all its values are the same"
+        )
+
+    def _rounded(self, columns: Ints, findings: Findings) -> Searching[tuple[Floats, Bools]]:
+        """Each column's λ, and whether that is a limit."""
+        sizes = self.earlier(findings, COUNT_LOG4)[columns], self.earlier(findings, SPREAD_LOG2)[columns]
+        brackets = yield from to_the_end(
+            RoundedBrackets.start(sizes[0], sizes[1], self.terms.bounds, self._asks_for("box-cox")[columns]),
+            lambda tree, owners: RoundedSlopes(tree, columns[owners]),
+            lambda unfinished: levels_for(unfinished, self.terms.candidates),
+        )
+        return brackets.rounded, brackets.is_limit
+
+    def _exact(self, columns: Ints) -> Searching[tuple[Floats, Bools]]:
+        brackets = yield from self._expyj(columns)
+        is_limit = np.zeros(len(columns), bool)
+        if len(doubtful := np.flatnonzero(brackets.may_be_limit)):
+            tree = _one_question_each(len(doubtful))
+            (paths,) = yield [_IsLimit(tree, columns[doubtful], brackets.far_end[doubtful])]
+            is_limit[doubtful] = paths[:, 0]
+        return brackets.result, is_limit
 
     def _expyj(self, columns: Ints) -> Searching[Brackets]:
         bounds, candidates = self.terms.bounds, self.terms.candidates
@@ -180,7 +210,8 @@ class _Varies(Question[SharedColumns, ColumnParameters]):
             return (yield from holder.is_positive(surplus, [bits] * len(batch), [True] * len(batch), bits))
 
         signing = signs_in_batches(holder, batches_by_width(widths), signs_of)
-        signs, _ = yield from together([signing, local.pool_totals(holder, self.to_search)])
+        widest = local.bounds.scales(np.full(len(self.to_search), MAX_LAMBDA), local.box_cox[self.to_search])
+        signs, _ = yield from together([signing, local.pool_totals(holder, self.to_search, widest)])
         return signs
 
     def replayed(self, published: Sequence[ColumnParameters]) -> Bools:

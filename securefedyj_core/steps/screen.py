@@ -1,50 +1,84 @@
 """The guards: may anything be opened of this column? One bit says so, and not which rule or center said no."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from securefedyj_core.arrays import Ints
-from securefedyj_core.bounds import COUNT_BITS
 from securefedyj_core.secure.counting import Condition, Counting
-from securefedyj_core.secure.step import Disclosure, Need, Series, Terms
+from securefedyj_core.secure.step import Disclosure, Need, Series, Summaries, Terms
 from securefedyj_core.statistics.counts import Tallies, Tally
 
-SHORT_SCORE = 10  # with fewer different values, a column's fit shows its histogram
-VETO = 1 << COUNT_BITS  # outweighs all centers' counts
+SHORT_SCORE = 10  # with fewer different values, a column is a score, and no measurement
+
+FailedRule = Literal["empty", "least_count", "least_tail"]
 
 
 class Demand(NamedTuple):
     """What a series must pass."""
 
     fits: tuple[Series, ...]  # each needs `least_values` in all
-    parts: tuple[Series, ...]  # each must hide in the crowd. Differences between fits show a fold, so each is a part
+    parts: tuple[tuple[Series, int], ...]  # each must hide in a crowd of so many
     least_values: int = 1
     is_number: bool = True
 
+    @classmethod
+    def of(cls, fits: tuple[Series, ...], least_values: int, is_number: bool, terms: Terms) -> "Demand":
+        """`fits` are the fit of all training rows and those without each fold, or any one fit by itself.
+
+        Differences between exact fits show each fold, so there a fold alone must hide in the crowd. Rounded fits
+        show no such thing. There a fit without a fold needs half its share of the crowd, which chance all but never
+        takes from a column that passes as a whole.
+        """
+        (whole, *others), least = fits, terms.least_count
+        if not least:
+            return cls(fits, (), least_values, is_number)
+        if terms.exact and others:
+            parts = [(fit._replace(is_fold_alone=True), least) for fit in others]
+        else:
+            half_its_share = math.ceil(least * (len(others) - 1) / (2 * len(others))) if others else 0
+            parts = [(whole, least), *((fit, half_its_share) for fit in others)]
+        return cls(fits, tuple(parts), least_values, is_number)
+
 
 def tallies_for(terms: Terms) -> Tallies:
-    return Tallies(max(terms.least_count, terms.least_distinct, SHORT_SCORE))
+    return Tallies(max(terms.least_count, SHORT_SCORE))
 
 
 @dataclass(frozen=True)
 class Screen(Counting[Demand, bool]):
     def needs_of(self, series: Series, option: Demand) -> Sequence[Need]:
         tallies = tallies_for(self.terms)
-        return [Need(tallies, each) for each in option.fits + option.parts]
+        return [Need(tallies, each) for each in (*option.fits, *(part for part, _ in option.parts))]
 
     def ranges(self, option: Demand) -> Sequence[range]:
         return [range(2)]
 
     def conditions(self, option: Demand, summaries: Sequence[Tally], wanted: int, probes: Ints) -> list[Condition]:
         fits, parts = summaries[: len(option.fits)], summaries[len(option.fits) :]
-        conditions = [Condition(-VETO if tally.is_held_back else tally.count, option.least_values) for tally in fits]
-        for tally in parts:
-            if self.terms.least_count:
-                conditions.append(self._enough_outside(tally.beside_commonest if option.is_number else tally.count))
-            if self.terms.least_distinct and option.is_number:
-                conditions.append(Condition(int(tally.distinct >= self.terms.least_distinct), 1))
+        conditions = [Condition(tally.count, option.least_values) for tally in fits]
+        for tally, (_, least) in zip(parts, option.parts, strict=True):
+            # Each center counts for k at most. So of (t + 1)·k in all, any t parties lack at least k.
+            count = tally.beside_commonest if option.is_number else tally.count
+            conditions.append(Condition(min(count, least), (self.terms.threshold + 1) * least))
         return conditions
+
+    def failed_rule(self, series: Series, centers: Sequence[Summaries]) -> FailedRule | None:
+        """Why a series does not pass. This takes every center's summaries, so only a simulation can ask."""
+        option = self.asked[series]
+        tallies = [[summaries[need] for need in self.needs_of(series, option)] for summaries in centers]
+        if not any(own[0].count for own in tallies):
+            return "empty"
+        by_center = [self.conditions(option, own, 0, np.ones(1, np.int64)) for own in tallies]
+        holds = [bool(sum(term for term, _ in same) >= same[0].least) for same in zip(*by_center, strict=True)]
+        if not all(holds[len(option.fits) :]):
+            return "least_count"
+        if all(holds):
+            return None
+        return "least_tail" if option.least_values > 1 else "empty"
 
     def published(self, option: Demand, integers: Sequence[int]) -> bool:
         return bool(integers[0])
@@ -54,8 +88,3 @@ class Screen(Counting[Demand, bool]):
 
     def discloses(self, option: Demand) -> Disclosure:
         return Disclosure("whether the column has enough values to pass the centers' policies")
-
-    def _enough_outside(self, count: int) -> Condition:
-        """Each center counts for k at most. So of (t + 1)·k in all, any t parties lack at least k."""
-        least = self.terms.least_count
-        return Condition(min(count, least), (self.terms.threshold + 1) * least)

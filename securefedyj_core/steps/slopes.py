@@ -1,7 +1,8 @@
 """expYJ's one question: does the optimum lie above this λ? The answer is the sign of D, as in `sums`.
 
-`Slopes` takes D from the data. Once a bracket is narrow, `InterpolatedSlopes` takes it from shares of D at the
-bracket's nodes (`interpolation`). Neither opens anything but the answers on the search's path.
+`RoundedSlopes` and `Slopes` take D from the data. Once the bracket of an exact fit is narrow, `InterpolatedSlopes`
+takes it from shares of D at the bracket's nodes (`interpolation`).
+None opens anything but the answers on the search's path.
 """
 
 from collections.abc import Sequence
@@ -10,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from securefedyj_core.arrays import Bools, Floats, Ints
-from securefedyj_core.bounds import MAX_LAMBDA, SPREAD_BITS, Bounds, Scales
+from securefedyj_core.arrays import Bools, Ints
+from securefedyj_core.bounds import MAX_LAMBDA, PHI_FRACTION, SPREAD_BITS, Bounds, Scales
 from securefedyj_core.exchange import Steps, together
 from securefedyj_core.mpc.arithmetic import Share, StoredShare
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.residues import primes_for
-from securefedyj_core.search import Brackets
+from securefedyj_core.search import Asking, Brackets, RoundedBrackets
 from securefedyj_core.secure.batches import LARGEST_BATCH, batches_by_width, signs_in_batches
 from securefedyj_core.secure.searches import Tree
 from securefedyj_core.secure.step import Question
@@ -28,8 +29,9 @@ from securefedyj_core.statistics.power.interpolation import (
     scales_of,
     weights_at,
 )
-from securefedyj_core.statistics.power.parameters import ColumnParameters
-from securefedyj_core.statistics.power.sums import LocalColumns
+from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
+from securefedyj_core.statistics.power.sums import LocalColumns, Sums
+from securefedyj_core.wide import WideInts, in_fixed_point
 
 EXTRA_BITS = SUM_BITS + 1  # of an interpolated D. A rounded sign takes one spare bit
 NOISE_BITS = 2 * SPREAD_BITS - 8  # Σφ is rounded, and D holds it times a variance. Below that, D's bits are noise
@@ -40,37 +42,89 @@ class SharedColumns:
 
     def __init__(self, own: LocalColumns, bounds: Bounds, box_cox: Bools) -> None:
         self.own, self.bounds, self.box_cox = own, bounds, box_cox
+        self.has_totals = False
         self.at_nodes: list[StoredShare] = []  # D, for each batch of `Polynomials`
 
-    def pool_totals(self, holder: ShareHolder, columns: Ints) -> Steps[None]:
+    def pool_totals(self, holder: ShareHolder, columns: Ints, widest: Scales) -> Steps[None]:
         """n and Σφ do not depend on λ, so they are shared once, wide enough for any λ."""
-        if not len(columns):
+        if self.has_totals or not len(columns):
             return
-        widest = self.bounds.scales(np.full(len(columns), MAX_LAMBDA), self.box_cox[columns]).slope_bits.max()
-        primes = primes_for(int(widest) + EXTRA_BITS)
-        self._pooled_columns = columns
-        self._n, self._phi = yield from together(
-            [holder.pool_for_later(totals[columns].tolist(), primes) for totals in (self.own.counts, self.own.phis)]
-        )
+        self.has_totals, self._pooled_columns = True, columns
+        primes = primes_for(int(widest.slope_bits.max()) + EXTRA_BITS)
+        totals = self.own.counts[columns], self.own.phis[columns] >> (PHI_FRACTION - widest.phi_fraction)
+        self._n, self._phi = yield from together([holder.pool_for_later(each.tolist(), primes) for each in totals])
 
     def minus_slopes(
-        self, holder: ShareHolder, columns: Ints, lambdas: Floats, scales: Scales, primes: int
+        self, holder: ShareHolder, columns: Ints, own_sums: Sums, primes: int, tilts: WideInts | None = None
     ) -> Steps[Share | None]:
-        """Two rounds: shares of -D, of degree 2t. Many of these wait side by side, so each holds little."""
-        sums = yield from holder.pool(np.concatenate(self.own.sums_at(columns, lambdas, scales)).tolist(), primes)
+        """Two rounds: shares of -D, of degree 2t. Many of these wait side by side, so each holds little.
+
+        A tilt is added to every φ, which takes it off the slope of -log L / n.
+        """
+        pooling = holder.pool(np.concatenate(own_sums).tolist(), primes)
+        del own_sums
+        sums = yield from pooling
         if not holder.computes:
             return None
         places = np.searchsorted(self._pooled_columns, columns)
         resharing = holder.reshare(_centred(self._n.take(places, primes), sums))
         del sums
         covariance, variance = (yield from resharing).split(2)
-        return self._phi.take(places, primes).cross(variance, self._n.take(places, primes), covariance)
+        n, phi = self._n.take(places, primes), self._phi.take(places, primes)
+        if tilts is not None:
+            phi -= n * Share.public((-tilts).tolist(), primes)
+        return phi.cross(variance, n, covariance)
 
 
 def _centred(n: Share, sums: Share) -> Share:
     """n·Σyy' - Σy·Σy', then n·Σy² - (Σy)²."""
     y, dy, y_y, y_dy = sums.split(4)
     return Share.join(n.cross(y_dy, y, dy), n.cross(y_y, y, y))
+
+
+@dataclass(frozen=True)
+class RoundedSlopes(Question[SharedColumns, ColumnParameters]):
+    """Answers whatever each of the brackets is `Asking`. In the first iteration, the totals ride along."""
+
+    tree: Tree[RoundedBrackets]
+    columns: Ints  # of each question
+
+    def on_shares(self, holder: ShareHolder, local: SharedColumns) -> Steps[BitShare | None]:
+        brackets, box_cox = self.tree.states, local.box_cox[self.columns]
+        lambdas, sizes = brackets.asked_at, (brackets.count_log4, brackets.spread_log2)
+        scales = local.bounds.scales(lambdas, box_cox).knowing(*sizes)
+        widths, tilts = scales.slope_bits, in_fixed_point(brackets.tilts, scales.phi_fraction)
+
+        def own_sums(batch: Ints) -> Sums:
+            """Where the question is for the limit, only objections count, and -D is n² times their number."""
+            sums = np.array(local.own.sums_at(self.columns[batch], lambdas[batch], scales.take(batch)))
+            votes = np.flatnonzero(brackets.asking[batch] == Asking.LIMIT)
+            objects = ~local.own.admits(self.columns[batch][votes], lambdas[batch][votes])
+            sums[:, votes] = 0
+            sums[-1, votes[objects]] = -1
+            return Sums(*sums)
+
+        def signs_of(batch: Ints) -> Steps[BitShare | None]:
+            bits = int(widths[batch].max())
+            minus_d = yield from local.minus_slopes(
+                holder, self.columns[batch], own_sums(batch), primes_for(bits), tilts[batch]
+            )
+            if minus_d is None:
+                return None
+            signing = holder.is_positive(minus_d, np.full(len(batch), bits), np.zeros(len(batch), bool), bits)
+            del minus_d
+            return (yield from signing)
+
+        roots = np.flatnonzero(self.tree.nodes == 0)
+        widest = local.bounds.scales(np.full(len(lambdas), MAX_LAMBDA), box_cox).knowing(*sizes).take(roots)
+        pooling = local.pool_totals(holder, self.columns[roots], widest)
+        _, signs = yield from together([pooling, signs_in_batches(holder, batches_by_width(widths), signs_of)])
+        return signs
+
+    def replayed(self, published: Sequence[ColumnParameters]) -> Bools:
+        lambdas = np.array([column.lambda_ for column in published])
+        is_limit = np.array([column.status is Status.LIMIT for column in published])
+        return self.tree.states.answers_given(lambdas[self.columns], is_limit[self.columns])
 
 
 @dataclass(frozen=True)
@@ -93,8 +147,10 @@ class Slopes(_AboutSlopes):
 
         def signs_of(batch: Ints) -> Steps[BitShare | None]:
             bits = int(widths[batch].max())
-            columns, own_scales = self.columns[batch], scales.take(batch)
-            minus_d = yield from local.minus_slopes(holder, columns, lambdas[batch], own_scales, primes_for(bits))
+            columns = self.columns[batch]
+            minus_d = yield from local.minus_slopes(
+                holder, columns, local.own.sums_at(columns, lambdas[batch], scales.take(batch)), primes_for(bits)
+            )
             if minus_d is None:
                 return None
             toward_one = lambdas[batch] < 1  # where D = 0
@@ -123,8 +179,9 @@ class Polynomials:
 
         def pool_part(part: Ints, bits: int) -> Steps[StoredShare | None]:
             owners = np.repeat(part, len(NODES))
+            columns, scales = self.columns[owners], self.scales.take(owners)
             minus_d = yield from local.minus_slopes(
-                holder, self.columns[owners], nodes[part].ravel(), self.scales.take(owners), primes_for(bits)
+                holder, columns, local.own.sums_at(columns, nodes[part].ravel(), scales), primes_for(bits)
             )
             return None if minus_d is None else minus_d.stored()
 

@@ -5,8 +5,10 @@ Neither the count nor an exact sum is opened. Each is found by comparisons with 
 1. The octave of the std, which sets the step between publishable values. For a constant, that of its value.
 2. The std and the mean, side by side, as whole numbers of steps.
 
-Thresholds lie halfway between two publishable values. So results are rounded to nearest, and a round
-number such as a mean of exactly 0 is far from the point where rounding noise could decide.
+With n about 4^k and the std about 2^e, the mean's step is 2^(e - k - 1) and the std's half of that: each about
+half a standard error. An exact fit has 2^(e - 24) for both.
+
+Thresholds lie just short of halfway between two publishable values, so results are rounded to nearest.
 All sizes here are in the fixed point of each column's λ.
 """
 
@@ -19,24 +21,35 @@ import numpy as np
 from gmpy2 import mpq
 
 from securefedyj_core.arrays import Bools, Ints
-from securefedyj_core.bounds import COUNT_BITS, Bounds
+from securefedyj_core.bounds import COUNT_BITS, TIE_GUARD, Bounds
 from securefedyj_core.exchange import Steps
 from securefedyj_core.mpc.arithmetic import Share, StoredShare
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.residues import primes_for, ring
 from securefedyj_core.secure.batches import batches_by_width, signs_in_batches
-from securefedyj_core.secure.searches import Bisections, Gallops, Tree, cheapest_levels
-from securefedyj_core.secure.step import Disclosure, Findings, Need, Question, Searching, Step, Summaries, to_the_end
+from securefedyj_core.secure.searches import Gallops, Guesses, Tree, cheapest_levels
+from securefedyj_core.secure.step import (
+    COUNT_LOG4,
+    SPREAD_LOG2,
+    Disclosure,
+    Findings,
+    Need,
+    Question,
+    Searching,
+    Step,
+    Summaries,
+    to_the_end,
+)
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status, exact_psi, zero_of_psi
 from securefedyj_core.statistics.power.sums import LocalColumns
 from securefedyj_core.steps.power import PowerStatistic, Transformation
-from securefedyj_core.wide import WideInts, bit_lengths, powers_of_two, wide
+from securefedyj_core.wide import WideInts, bit_lengths, nearest_float, off_the_tie, powers_of_two, wide
 
 POWER = "power"  # the step whose findings are scaled
-DIGITS = 24  # the std is opened to this many bits, and the mean to the same step: z is right to 1e-7
+DIGITS = 24  # an exact std is opened to this many bits, and the mean to the same step: z is right to 1e-7
 CONSTANT_DIGITS = 52  # a constant is opened as the float64 it is
 LOWEST_OCTAVE = DIGITS + 2  # every std lies well above
-GUARD = 32  # bits compared below a step: a value that close to a threshold may round either way
+LIKELY_OCTAVES = range(-10, 20)  # of the std, about the spread of φ. Five questions
 COMPARISONS_PER_CANDIDATE = 48  # an iteration is worth so many: a comparison is narrow, and needs no sums
 
 
@@ -60,8 +73,15 @@ class Comparisons(NamedTuple):
 class Unscaled:
     """What is public of each column before it is scaled."""
 
-    def __init__(self, columns: Sequence[ColumnParameters], bounds: Bounds) -> None:
+    def __init__(self, columns: Sequence[ColumnParameters], bounds: Bounds, count_log4: Ints | None) -> None:
+        """An exact fit does not know the counts."""
         self.columns = columns
+        if count_log4 is None:
+            self.digits = self.mean_digits = np.full(len(columns), DIGITS)
+            self.least_count_bits, self.count_bits = np.zeros(len(columns), int), np.full(len(columns), COUNT_BITS)
+        else:
+            self.digits, self.mean_digits = count_log4 + 2, count_log4 + 1
+            self.least_count_bits, self.count_bits = 2 * count_log4, 2 * count_log4 + 2
         self.lambdas = np.array([column.lambda_ for column in columns])
         self.is_constant = np.array([column.status is Status.CONSTANT for column in columns])
         self.scales = bounds.scales(self.lambdas, np.array([column.method == "box-cox" for column in columns]))
@@ -70,7 +90,12 @@ class Unscaled:
 
     def steps(self, columns: Ints, octaves: Ints) -> Ints:
         """The publishable values in an octave are 2^step apart. A constant's step stays above the rounding noise."""
-        return np.where(self.is_constant[columns], np.maximum(octaves - CONSTANT_DIGITS, DIGITS), octaves - DIGITS)
+        of_constant = np.maximum(octaves - CONSTANT_DIGITS, DIGITS)
+        return np.where(self.is_constant[columns], of_constant, octaves - self.digits[columns])
+
+    def mean_steps(self, octaves: Ints) -> Ints:
+        steps = self.steps(np.arange(len(octaves)), octaves)
+        return np.where(self.is_constant, steps, octaves - self.mean_digits)
 
     def asymptote(self, column: int) -> int:
         """The bound of psi, or 0 if it has none within reach. A mean can lie hundreds of bits from it."""
@@ -83,7 +108,7 @@ class Unscaled:
             return 0
         if abs(asymptote) >= 2 ** self.scales.headroom.item(column):
             return 0
-        return int(asymptote * 2 ** self.scales.fraction.item(column))
+        return int((asymptote.numerator << self.scales.fraction.item(column)) // asymptote.denominator)
 
 
 class SharedMoments:
@@ -98,7 +123,7 @@ class SharedMoments:
         sums = self._own.sums_at(np.arange(len(counts)), unscaled.lambdas, scales)
         y = sums.y + ((counts * unscaled.origins) << scales.fraction)
         y_y = np.where(unscaled.is_constant, 0, sums.y_y)
-        primes = primes_for(2 * (int(scales.bits.max()) + COUNT_BITS + 2))
+        primes = primes_for(2 * (int((scales.bits + unscaled.count_bits).max()) + 2))
         pooled = yield from holder.pool_for_later(np.concatenate([counts, y, y_y]).tolist(), primes)
         self.is_pooled = True
         if holder.computes:
@@ -130,67 +155,73 @@ class Standard(Step[Transformation, SharedMoments, ColumnParameters]):
         return SharedMoments(LocalColumns([summaries[need] for need in self.needs()]))
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:
-        unscaled = Unscaled([findings[series][POWER] for series in self.asked], self.terms.bounds)
-        octaves = yield from self._octaves(unscaled)
-        steps = unscaled.steps(np.arange(len(octaves)), octaves)
-        means, stds = yield from self._means_and_stds(unscaled, octaves, steps)
+        count_log4 = None if self.terms.exact else self.earlier(findings, COUNT_LOG4)
+        unscaled = Unscaled([findings[series][POWER] for series in self.asked], self.terms.bounds, count_log4)
+        octaves = yield from self._octaves(unscaled, findings)
+        means, stds = yield from self._means_and_stds(unscaled, octaves)
 
         fitted = []
         for index, column in enumerate(unscaled.columns):
-            unit = mpq(2) ** (steps.item(index) - unscaled.scales.fraction.item(index))
-            mean, std = means[index] * unit - unscaled.origins[index], float(stds[index] * unit)
+            one = 1 << unscaled.scales.fraction.item(index)
+            mean, std = mpq(means[index], one) - unscaled.origins[index], nearest_float(mpq(stds[index], one))
             fitted.append(ColumnParameters.standardised(column.status, column.lambda_, mean, std, column.method))
         return fitted
 
     def discloses(self, option: Transformation) -> Disclosure:
-        return Disclosure("its mean and standard deviation to 7 digits, or its value if all its values are the same")
+        precision = "7 digits" if self.terms.exact else "about half a standard error"
+        return Disclosure(f"its mean and standard deviation to {precision}, or its value if all values are the same")
 
     def _levels(self, unfinished: int) -> int:
         return cheapest_levels(unfinished, COMPARISONS_PER_CANDIDATE * self.terms.candidates)
 
-    def _octaves(self, unscaled: Unscaled) -> Searching[Ints]:
+    def _octaves(self, unscaled: Unscaled, findings: Findings) -> Searching[Ints]:
         """The e with 2^e <= size < 2^(e + 1), once the size is rounded."""
 
-        def ask(tree: Tree[Bisections], columns: Ints) -> _MomentAtLeast:
+        def ask(tree: Tree[Guesses], columns: Ints) -> _MomentAtLeast:
             octaves = tree.states.probe
             steps_below = unscaled.steps(columns, octaves - 1)
-            thresholds = powers_of_two(octaves) - powers_of_two(steps_below - 1)
+            thresholds = off_the_tie(powers_of_two(octaves) - powers_of_two(steps_below - 1), steps_below)
             moments = np.full(len(columns), Moment.SIZE_SQUARED)
-            gaps, resolutions = 2 * tree.states.high + 2, octaves + steps_below - GUARD
+            gaps, resolutions = 2 * tree.states.high + 2, octaves + steps_below - TIE_GUARD
             return _MomentAtLeast(tree, unscaled, Comparisons(columns, moments, thresholds**2, gaps, resolutions))
 
-        highs = unscaled.scales.bits + 1
-        found = yield from to_the_end(Bisections(np.full(len(highs), LOWEST_OCTAVE), highs), ask, self._levels)
+        ones = unscaled.scales.fraction
+        expected = ones if self.terms.exact else ones + self.earlier(findings, SPREAD_LOG2)
+        lows, highs = np.full(len(ones), LOWEST_OCTAVE), unscaled.scales.bits + 1
+        guesses = Guesses(lows, highs, expected + LIKELY_OCTAVES.start, expected + LIKELY_OCTAVES.stop)
+        found = yield from to_the_end(guesses, ask, self._levels)
         return found.low
 
-    def _means_and_stds(self, unscaled: Unscaled, octaves: Ints, steps: Ints) -> Searching[tuple[WideInts, WideInts]]:
-        """In whole steps. A constant in the lowest octave is 0."""
+    def _means_and_stds(self, unscaled: Unscaled, octaves: Ints) -> Searching[tuple[WideInts, WideInts]]:
+        """A constant in the lowest octave is 0."""
         with_mean = np.flatnonzero(~unscaled.is_constant | (octaves > LOWEST_OCTAVE))
         with_std = np.flatnonzero(~unscaled.is_constant)
         columns_searched = np.concatenate([with_mean, with_std])
+        steps = np.concatenate([unscaled.mean_steps(octaves)[with_mean], unscaled.steps(with_std, octaves[with_std])])
+        mean_steps = steps[: len(with_mean)]
 
         mean_bits = np.where(unscaled.is_constant, octaves + 1, unscaled.scales.bits)
-        reach = powers_of_two((mean_bits - steps)[with_mean])
+        reach = powers_of_two(mean_bits[with_mean] - mean_steps)
         asymptotes = [0 if unscaled.is_constant[c] else unscaled.asymptote(c) for c in with_mean.tolist()]
-        for_means = Gallops.within(-reach, reach + 1, wide(asymptotes) >> steps[with_mean])
-        least_std = powers_of_two(np.full(len(with_std), DIGITS))
-        for_stds = Gallops.within(least_std, 2 * least_std, 0 * least_std)
+        for_means = Gallops.within(-reach, reach + 1, wide(asymptotes) >> mean_steps, octaves[with_mean] - mean_steps)
+        least_std = powers_of_two(unscaled.digits[with_std])
+        for_stds = Gallops.within(least_std, 2 * least_std, 0 * least_std, unscaled.digits[with_std])
 
         def ask(tree: Tree[Gallops], owners: Ints) -> _MomentAtLeast:
             columns, is_std, search = columns_searched[owners], owners >= len(with_mean), tree.states
-            step = steps[columns]
+            step = steps[owners]
             half_steps = 2 * search.probe - 1  # halfway between the probe and the value below it
-            thresholds = half_steps << (step - 1)
+            thresholds = off_the_tie(half_steps << (step - 1), step)
             thresholds[is_std] **= 2
             # Squaring a std multiplies each difference by between 2 and 4 times 2^octave.
             gaps = bit_lengths(search.high - search.low) + step + 2 + is_std * (octaves[columns] + 2)
-            resolutions = step - GUARD + is_std * octaves[columns]
+            resolutions = step - TIE_GUARD + is_std * octaves[columns]
             moments = np.where(is_std, Moment.SIZE_SQUARED, Moment.MEAN)
             return _MomentAtLeast(tree, unscaled, Comparisons(columns, moments, thresholds, gaps, resolutions))
 
         found = yield from to_the_end(Gallops.join([for_means, for_stds]), ask, self._levels)
         means, stds = np.zeros((2, len(octaves)), object)
-        means[with_mean], stds[with_std] = np.split(found.low, [len(with_mean)])
+        means[with_mean], stds[with_std] = np.split(found.low << steps, [len(with_mean)])
         return means, stds
 
 
@@ -206,8 +237,9 @@ class _MomentAtLeast(Question[SharedMoments, ColumnParameters]):
         if not holder.computes:
             return None
         columns, moments, thresholds, gaps, resolutions = self.comparisons
-        bits = gaps + np.where(moments == Moment.MEAN, COUNT_BITS, 2 * COUNT_BITS)  # times the divisor
-        spans = bits - resolutions.clip(min=0)
+        powers_of_n = np.where(moments == Moment.MEAN, 1, 2)  # in the divisor
+        bits = gaps + powers_of_n * self.unscaled.count_bits[columns]
+        spans = bits - resolutions.clip(min=0) - powers_of_n * self.unscaled.least_count_bits[columns]
 
         def signs_of(batch: Ints) -> Steps[BitShare | None]:
             primes = primes_for(int(bits[batch].max()))

@@ -16,7 +16,6 @@ import numpy as np
 from gmpy2 import mpfr, mul_2exp
 
 from securefedyj_core.arrays import Bools, Floats, Ints
-from securefedyj_core.bounds import PHI_FRACTION
 from securefedyj_core.statistics.power.points import SERIES_BELOW, PivotMoments, remainder_series
 from securefedyj_core.wide import WideInts, in_fixed_point
 
@@ -30,7 +29,7 @@ def floats_will_do(largest_u: Floats, variance: Floats) -> Bools:
     return (largest_u**2 <= WORST_CONDITION * spread**3) & (largest_u <= WORST_CONDITION * spread)
 
 
-def from_floats(u0: Floats, p: Floats, fractions: Ints, moments: PivotMoments) -> WideInts:
+def from_floats(u0: Floats, p: Floats, fractions: Ints, phi_fractions: Ints, moments: PivotMoments) -> WideInts:
     """For many groups at once, where `floats_will_do`. The result has shape (4, groups)."""
     t = p * u0
     z0 = np.exp(t)
@@ -41,18 +40,20 @@ def from_floats(u0: Floats, p: Floats, fractions: Ints, moments: PivotMoments) -
     slope_at_pivot[near_asymptote] = at_pivot[near_asymptote] * (u0[near_asymptote] - inverse)
 
     y = in_fixed_point(at_pivot + z0 * moments.g, fractions)
-    dy = in_fixed_point(slope_at_pivot + z0 * (u0 * moments.g + moments.dg), fractions + PHI_FRACTION)
+    dy = in_fixed_point(slope_at_pivot + z0 * (u0 * moments.g + moments.dg), fractions + phi_fractions)
     for index in np.flatnonzero(near_asymptote).tolist():
-        asymptote, its_derivative = _asymptote(p.item(index), fractions.item(index))
+        asymptote, its_derivative = _asymptote(p.item(index), fractions.item(index), phi_fractions.item(index))
         y[index] += asymptote
         dy[index] += its_derivative
 
     variance = in_fixed_point(z0 * z0 * moments.variance, 2 * fractions)
-    covariance = in_fixed_point(z0 * z0 * (u0 * moments.variance + moments.covariance), 2 * fractions + PHI_FRACTION)
+    covariance = in_fixed_point(z0 * z0 * (u0 * moments.variance + moments.covariance), 2 * fractions + phi_fractions)
     return np.array([y, dy, variance, covariance])
 
 
-def from_extended(u0: mpfr, p: float, fraction: int, moments: Sequence[float | mpfr]) -> tuple[int, int, int, int]:
+def from_extended(
+    u0: mpfr, p: float, fraction: int, phi_fraction: int, moments: Sequence[float | mpfr]
+) -> tuple[int, int, int, int]:
     """For any one group. The caller sets PRECISION.
 
     y' is built on the rounded y. D depends on y' - φ·y, which in a narrow column that rounding would swamp.
@@ -61,15 +62,15 @@ def from_extended(u0: mpfr, p: float, fraction: int, moments: Sequence[float | m
     z0 = mul_2exp(gmpy2.exp(u0 * p), fraction)
     if p == 0:
         y = int(z0 * (u0 + g))
-        dy = int(mul_2exp(u0 * y + z0 * (dg - u0 * u0 / 2), PHI_FRACTION))
+        dy = int(mul_2exp(u0 * y + z0 * (dg - u0 * u0 / 2), phi_fraction))
     else:
         inverse = 1 / mpfr(p)
         level = int(z0 * (inverse + g))
-        asymptote, its_derivative = _asymptote(p, fraction)
+        asymptote, its_derivative = _asymptote(p, fraction, phi_fraction)
         y = level + asymptote
-        dy = int(mul_2exp(u0 * level + z0 * (dg - inverse * inverse), PHI_FRACTION)) + its_derivative
+        dy = int(mul_2exp(u0 * level + z0 * (dg - inverse * inverse), phi_fraction)) + its_derivative
     square = z0 * z0
-    return y, dy, int(square * variance), int(mul_2exp(square * (u0 * variance + covariance), PHI_FRACTION))
+    return y, dy, int(square * variance), int(mul_2exp(square * (u0 * variance + covariance), phi_fraction))
 
 
 def _at_pivot(u0: Floats, t: Floats) -> tuple[Floats, Floats]:
@@ -81,9 +82,9 @@ def _at_pivot(u0: Floats, t: Floats) -> tuple[Floats, Floats]:
     return u0 * (1 + t * h), u0 * u0 * (1 + (t - 1) * h)
 
 
-def _asymptote(p: float, fraction: int) -> tuple[int, int]:
+def _asymptote(p: float, fraction: int, phi_fraction: int) -> tuple[int, int]:
     """-1/p in the scale of y, and 1/p² in that of y'."""
     numerator, denominator = p.as_integer_ratio()
     inverse = (denominator << fraction) // numerator
-    inverse_square = (denominator**2 << (fraction + PHI_FRACTION)) // numerator**2
+    inverse_square = (denominator**2 << (fraction + phi_fraction)) // numerator**2
     return -inverse, inverse_square

@@ -50,7 +50,7 @@ def nodes_of(brackets: Brackets) -> Floats:
 def scales_of(brackets: Brackets, bounds: Bounds, box_cox: Bools) -> Scales:
     """One scale for each bracket, which holds all its λ."""
     at_low, at_high = bounds.scales(brackets.low, box_cox), bounds.scales(brackets.high, box_cox)
-    return Scales(np.maximum(at_low.headroom, at_high.headroom), np.maximum(at_low.fraction, at_high.fraction))
+    return Scales(*np.maximum(at_low, at_high))
 
 
 def weights_at(lambdas: Floats, brackets: Brackets) -> Ints:

@@ -7,6 +7,7 @@ import gmpy2
 from gmpy2 import mpfr, mpq
 
 from securefedyj_core.bounds import Method as Method
+from securefedyj_core.wide import nearest_float
 
 # Both methods are (e^(p·u) - 1)/p, where u = log(addend + |x|).
 ADDENDS: dict[Method, int] = {"yeo-johnson": 1, "box-cox": 0}
@@ -43,12 +44,12 @@ class ColumnParameters:
         cls, status: Status, lam: float, mean: mpq, std: float, method: Method = "yeo-johnson"
     ) -> "ColumnParameters":
         if status is Status.CONSTANT:
-            value = float(mean + zero_of_psi(method))  # at λ = 1, psi only moves x
-            return cls(status, lam, float(mean), 0.0, value, 0.0, method)
-        precision = PRECISION_OF_STD + int(abs(mean) / mpq(std)).bit_length()
+            value = nearest_float(mean + zero_of_psi(method))  # at λ = 1, psi only moves x
+            return cls(status, lam, nearest_float(mean), 0.0, value, 0.0, method)
+        precision = PRECISION_OF_STD + int(abs(mean) // mpq(std)).bit_length()
         pivot = _nearest_input(lam, mean, method, precision)
-        shift = float((mean - exact_psi(lam, pivot, method, precision)) / mpq(std))
-        return cls(status, lam, float(mean), std, pivot, shift, method)
+        shift = nearest_float((mean - exact_psi(lam, pivot, method, precision)) / mpq(std))
+        return cls(status, lam, nearest_float(mean), std, pivot, shift, method)
 
     @property
     def passes_through(self) -> bool:
@@ -76,9 +77,10 @@ def _nearest_input(lam: float, y: mpq, method: Method, precision: int) -> float:
     """The inverse of `exact_psi`, rounded once."""
     with gmpy2.context(precision=precision):
         sign, p = _side(y >= 0 or method == "box-cox", lam)
-        u = gmpy2.log1p(p * sign * y) / p if p else mpfr(sign * y)
+        size = sign * mpfr(y.numerator) / mpfr(y.denominator)
+        u = gmpy2.log1p(p * size) / p if p else size
         magnitude = gmpy2.exp(u) if method == "box-cox" else gmpy2.expm1(u)
-        return sign * float(magnitude)
+        return sign * nearest_float(mpq(magnitude))
 
 
 def _side(positive: bool, lam: float) -> tuple[int, mpfr]:

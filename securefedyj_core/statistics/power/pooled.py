@@ -14,7 +14,7 @@ from securefedyj_core.statistics.power.interpolation import NODES, WideBrackets,
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 from securefedyj_core.statistics.power.summary import Summary
 from securefedyj_core.statistics.power.sums import LocalColumns, check_bounds, slopes
-from securefedyj_core.wide import WideInts
+from securefedyj_core.wide import WideInts, nearest_float
 
 BOUNDS = Bounds(LARGEST_MAX_ABS)
 AT_ONCE = 2048  # columns, which bounds the memory
@@ -96,5 +96,5 @@ def _to_the_end(brackets: B, slopes_at: Callable[[Ints, Floats], WideInts | Floa
 def _standardised(column: ColumnParameters, total: int, scatter: int, divisor: int) -> ColumnParameters:
     if column.status is Status.EMPTY:
         return column
-    mean, std = mpq(total, divisor), float(mpq(gmpy2.isqrt(scatter), divisor))
+    mean, std = mpq(total, divisor), nearest_float(mpq(gmpy2.isqrt(scatter), divisor))
     return ColumnParameters.standardised(column.status, column.lambda_, mean, std, column.method)

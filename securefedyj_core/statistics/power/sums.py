@@ -11,7 +11,7 @@ D cancels by hundreds of bits, so floats are used only where nothing cancels:
 2. They are moved from the pivot to 0, and rounded to integers once (`fixed_point`).
 3. The sums are built from those integers exactly.
 
-y has the scale 2^fraction, φ the scale 2^PHI_FRACTION, and y' their product, so D's terms match.
+y has the scale 2^fraction, φ the scale 2^phi_fraction, and y' their product, so D's terms match.
 """
 
 import math
@@ -23,7 +23,7 @@ import numpy as np
 from gmpy2 import mpfr, mul_2exp
 
 from securefedyj_core.arrays import Bools, Floats, Ints
-from securefedyj_core.bounds import LEAST_FOR_BOX_COX, PHI_FRACTION, Bounds, Scales
+from securefedyj_core.bounds import COUNT_BITS, LEAST_FOR_BOX_COX, PHI_FRACTION, PHI_HEADROOM, Bounds, Scales
 from securefedyj_core.errors import InputError
 from securefedyj_core.statistics.power.fixed_point import PRECISION, floats_will_do, from_extended, from_floats
 from securefedyj_core.statistics.power.narrow import NARROW, by_moments, offset_moments
@@ -85,11 +85,21 @@ class LocalColumns:
         for side in self._sides:
             chosen = np.flatnonzero(admitted & side.has_values[columns])
             if len(chosen):
-                totals[:, chosen] += np.array(side.sums(columns[chosen], lambdas[chosen], scales.fraction[chosen]))
+                totals[:, chosen] += np.array(side.sums(columns[chosen], lambdas[chosen], scales.take(chosen)))
         sums = Sums(*totals)
         votes = powers_of_two(scales.vote_bits[~admitted])
         sums.y_dy[~admitted] = np.where(lambdas[~admitted] > 1, votes, -votes)
         return sums
+
+    def sums_of_logarithms(self) -> tuple[WideInts, WideInts]:
+        """Σφ and Σφ² of every column, where φ has the scale 2^PHI_FRACTION. On each side of 0, φ is psi at p = 0."""
+        totals = np.zeros((2, len(self.counts)), object)
+        for side, lam in zip(self._sides, (0.0, 2.0), strict=True):
+            if len(columns := np.flatnonzero(side.has_values)):
+                scales = Scales(*(np.full(len(columns), bits) for bits in (PHI_HEADROOM, PHI_FRACTION, 0, COUNT_BITS)))
+                sums = side.sums(columns, np.full(len(columns), lam), scales)
+                totals[:, columns] += np.array([sums.y, sums.y_y])
+        return totals[0], totals[1]
 
 
 class _Ends(NamedTuple):
@@ -130,24 +140,25 @@ class _Side:
         self.phis = np.zeros(len(by_column), object)
         self.phis[self.has_values] = sign * self._counts * wide(mean_logarithms)
 
-    def sums(self, columns: Ints, lambdas: Floats, fractions: Ints) -> Sums:
+    def sums(self, columns: Ints, lambdas: Floats, scales: Scales) -> Sums:
         rows = self._rows[columns]
         powers = lambdas if self._sign > 0 else 2 - lambdas
-        y, dy, variance, covariance = self._in_fixed_point(rows, powers, fractions)
+        y, dy, variance, covariance = self._in_fixed_point(rows, powers, scales)
         n = self._counts[rows]
         signed_n = self._sign * n
         return Sums(signed_n * y, n * dy, n * (y * y + variance), signed_n * (y * dy + covariance))
 
-    def _in_fixed_point(self, rows: Ints, powers: Floats, fractions: Ints) -> WideInts:
+    def _in_fixed_point(self, rows: Ints, powers: Floats, scales: Scales) -> WideInts:
         """Four arrays: the means of |y| and of its derivative in p, the variance of |y|, and their covariance."""
         moments = self._points.moments(rows, powers)
+        fractions, phi_fractions = scales.fraction, scales.phi_fraction
         u_low, u_high = self._u_low[rows], self._u_high[rows]
         pivots = np.where(powers > 0, u_high, u_low)
         integers = np.empty((4, len(rows)), object)
 
         easy = floats_will_do(np.maximum(np.abs(u_low), np.abs(u_high)), moments.variance)
         easy_moments = PivotMoments(*(moment[easy] for moment in moments))
-        integers[:, easy] = from_floats(pivots[easy], powers[easy], fractions[easy], easy_moments)
+        integers[:, easy] = from_floats(pivots[easy], powers[easy], fractions[easy], phi_fractions[easy], easy_moments)
 
         hard = np.flatnonzero(~easy)
         hard_moments = np.transpose(moments)[hard].tolist()
@@ -159,5 +170,7 @@ class _Side:
                     pivot, own_moments = ends.u_low, by_moments(ends.moments, p)
                 else:
                     pivot = ends.u_high if p > 0 else ends.u_low
-                integers[:, index] = from_extended(pivot, p, fractions.item(index), own_moments)
+                integers[:, index] = from_extended(
+                    pivot, p, fractions.item(index), phi_fractions.item(index), own_moments
+                )
         return integers

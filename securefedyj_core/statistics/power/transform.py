@@ -156,6 +156,11 @@ class NamedTransform(Transform):
         self._report(uncertain & self._scaled, f"{problem} Keep the original values if you need them.")
         return x
 
+    def collapses(self, ends: Floats) -> Bools:
+        """Which unscaled columns lose their digits, or overflow, between these two values of each."""
+        z = Transform.forward(self, ends)
+        return ~self._scaled & (self._loses_digits(ends, z) | np.isinf(z).any(axis=1))
+
     @property
     def _fix(self) -> str:
         return "Fit with standardize=True" + ("." if self._type.dtype == np.float64 else ", or pass float64.")

@@ -31,7 +31,7 @@ def pooled(columns):
 
 def secure(columns, centers=3, how="sorted", transformation="yeo-johnson", standardize=True, **terms):
     """Also checks that what the fit published gives every bit that it opened."""
-    terms = Terms(Bounds(terms.pop("max_abs", 1e18)), **{"candidates": 64, **terms})
+    terms = Terms(Bounds(terms.pop("max_abs", 1e18)), **{"candidates": 64, "exact": True, **terms})
     parts = {Series(index): cases.split(values, centers, how) for index, values in enumerate(columns.values())}
     asked = dict.fromkeys(parts, transformation)
     steps = [Power("power", asked, terms), Standard("standard", asked, terms)][: 1 + standardize]
