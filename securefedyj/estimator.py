@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError, listed
+from securefedyj_core.recipe.levels import single_precision_slack
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Method, Status, zero_of_psi
 from securefedyj_core.statistics.power.pooled import fit_pooled
 from securefedyj_core.statistics.power.summary import Summary, summarise
@@ -95,7 +96,7 @@ class ExpYJ(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._check_options()
         table = validate_data(self, X, reset=False, **_ACCEPTED)
         transform = self._transform_for(table)
-        return self._map(table, lambda x: transform.forward(self._without_markers(x), self.clip))
+        return self._map(table, lambda x: transform.forward(self._without_markers(x, table.dtype), self.clip))
 
     def inverse_transform(self, X: ArrayLike) -> Matrix:
         """Undo `transform`. Warns of a value outside the transform's image, which becomes NaN, and of lost digits."""
@@ -191,12 +192,16 @@ class ExpYJ(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             pivot, shift = zero_of_psi(method), mean / std  # as in scikit-learn, the fitted mean and std stay
         return ColumnParameters(status, lam, mean, std, pivot, shift, method)
 
-    def _without_markers(self, chunk: Floats) -> Floats:
+    def _without_markers(self, chunk: Floats, dtype: np.dtype[Any]) -> Floats:
+        """`dtype` is the table's, in which a marker may have been rounded."""
         markers: dict[int, list[float]] = getattr(self, "_markers", {})
         if markers:
             chunk = chunk.copy()  # it can be a view of the caller's table
         for index, values in markers.items():
-            chunk[index, np.isin(chunk[index], values)] = np.nan
+            for marker in values:
+                with np.errstate(over="ignore"):
+                    is_marker = chunk[index] == float(dtype.type(marker))
+                chunk[index, is_marker | (np.abs(chunk[index] - marker) <= single_precision_slack(marker))] = np.nan
         return chunk
 
     def _map(self, table: Matrix, function: Callable[[Floats], Floats]) -> Matrix:

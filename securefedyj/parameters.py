@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,8 @@ from securefedyj.infra.data.in_frames import Rows, as_frame
 from securefedyj.infra.export import formulas, onnx_graph, sql
 from securefedyj.infra.storage.files import read_bounded, write_whole
 from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.recipe.layout import locate
+from securefedyj_core.recipe.observing import Inputs
 from securefedyj_core.recipe.stored import decode, encode
 from securefedyj_core.recipe.wording import WHY_UNFITTED
 
@@ -53,6 +55,11 @@ class Parameters:
         self._fitted = replace(self._fitted, version=version)
 
     @property
+    def column_names(self) -> list[str]:
+        """The raw columns that `transform` reads, in order."""
+        return list(self._fitted.applied_columns)
+
+    @property
     def feature_names(self) -> list[str]:
         """The output columns that are features, in order."""
         return self._fitted.feature_names
@@ -73,7 +80,8 @@ class Parameters:
     def transform(self, frame: Rows, *, clip: float | None = None) -> pd.DataFrame:
         """From raw values to features, with the index and the other columns kept. A dict is one patient.
 
-        Warns where |z| > 100; `clip` bounds z.
+        Refuses a value that is not among its column's levels. Warns where |z| > 100 and, for fewer than 20 rows, of
+        each value that is invalid or absurdly far out. `clip` bounds z.
         """
         with _warning() as problems:
             return in_frames.transform(self._fitted, as_frame(frame), problems.append, clip)
@@ -113,17 +121,35 @@ class Parameters:
 
     def to_sklearn(self) -> "ExpYJ | RecipeTransformer":
         """A fitted scikit-learn transformer for the fitted columns, which no pipeline can refit."""
-        from securefedyj.transformer import transformer_for  # scikit-learn takes a second to import
+        from securefedyj.transformer import RecipeTransformer, estimator_for  # scikit-learn takes a second to import
 
-        return transformer_for(self)
+        return estimator_for(self._fitted) if self._fitted.is_plain else RecipeTransformer(self)
 
     def to_onnx(self) -> Any:
         """An `onnx.ModelProto`: an input of shape (rows, 1) for each raw column, and the output `features`."""
         return onnx_graph.model(self._fitted)
 
-    def to_sql(self, table: str, *, schema: str | None = None, keep: Sequence[str] = ()) -> str:
-        """One SELECT of the features, for DuckDB and PostgreSQL. `keep` names further columns, such as an id."""
-        return sql.select(formulas.features(self._fitted), [table] if schema is None else [schema, table], keep)
+    def to_sql(
+        self,
+        table: str,
+        *,
+        schema: str | None = None,
+        keep: Sequence[str] = (),
+        columns: Iterable[str] | None = None,
+        dialect: sql.Dialect | None = None,
+    ) -> str:
+        """One SELECT of the features, for DuckDB and PostgreSQL. `keep` names further columns, such as an id.
+
+        PostgreSQL tells `Age` from `age`. Where the table spells its names otherwise than the fit, or lacks an
+        optional column, give its `columns`: they are matched as `transform` matches them.
+        Names that one of the two databases would confuse are refused, unless `dialect` names the other.
+        """
+        raw = tuple(name for name, column in self._fitted.applied_columns.items() if column.is_fitted)
+        found = {name: name for name in raw} if columns is None else locate(self._fitted, Inputs(raw), list(columns))
+        source = [table] if schema is None else [schema, table]
+        return sql.select(
+            formulas.features(self._fitted), source, keep, {name: found.get(name) for name in raw}, dialect
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_whole(Path(path), encode(self._fitted))

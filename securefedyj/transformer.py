@@ -2,7 +2,7 @@
 
 # mypy: allow-subclassing-any
 
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,24 @@ from sklearn.utils import Tags
 
 from securefedyj.estimator import ExpYJ, fitted_estimator
 from securefedyj.infra.data.in_frames import as_frame
-from securefedyj.infra.export.formulas import as_number
-from securefedyj.parameters import Parameters, fitted_recipe
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
+from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.scaling import number_map
+
+
+class Transforming(Protocol):
+    """What a `RecipeTransformer` needs of `Parameters`."""
+
+    @property
+    def column_names(self) -> list[str]: ...
+
+    @property
+    def feature_names(self) -> list[str]: ...
+
+    def transform(self, frame: pd.DataFrame) -> pd.DataFrame: ...
+
+    def inverse_transform(self, frame: pd.DataFrame) -> pd.DataFrame: ...
 
 
 class RecipeTransformer(TransformerMixin, BaseEstimator):
@@ -23,7 +36,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):
 
     __module__ = "securefedyj"  # pickles name the public place
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Transforming) -> None:
         self.parameters = parameters
 
     def fit(self, X: Any, y: object = None) -> Self:
@@ -41,7 +54,7 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        return np.array(list(fitted_recipe(self.parameters).applied_columns), object)
+        return np.array(self.parameters.column_names, object)
 
     @property
     def n_features_in_(self) -> int:
@@ -66,14 +79,8 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):
         return frame.set_axis(names, axis=1).infer_objects()
 
 
-def transformer_for(parameters: Parameters) -> ExpYJ | RecipeTransformer:
-    fitted = fitted_recipe(parameters)
-    if not fitted.is_plain:
-        return RecipeTransformer(parameters)
+def estimator_for(fitted: FittedRecipe) -> ExpYJ:
+    """For a fit without a recipe."""
     columns = {name: number_map(name, column).power for name, column in fitted.columns.items()}
-    markers = {
-        name: [number for marker in column.treatment.missing if (number := as_number(marker)) is not None]
-        for name, column in fitted.columns.items()
-    }
-    estimator = fitted_estimator(columns, {name: own for name, own in markers.items() if own})
-    return estimator.set_params(clip=fitted.recipe.numbers.clip or None)
+    markers = {name: own for name, column in fitted.columns.items() if (own := column.treatment.numeric_markers)}
+    return fitted_estimator(columns, markers).set_params(clip=fitted.recipe.numbers.clip or None)

@@ -19,6 +19,7 @@ from securefedyj_core.recipe.splitting import Splitter
 
 Rows: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, Any]  # the last two are one patient
 PYTHON = ReadOptions().set_in("python")
+LEAST_COHORT = 20  # fewer rows are single patients, of whom each value is judged
 
 
 def as_frame(rows: Rows) -> pd.DataFrame:
@@ -48,7 +49,13 @@ def transform(
     own_names = locate(fitted, application.inputs, table.kinds)
     outputs = layout(fitted, list(table.kinds), own_names)
     names = application.with_absent(outputs)
-    chunks = [application.apply(raw).outputs for raw in RawReader(table, application.inputs, own_names)]
+    chunks: list[np.ndarray] = []
+    for raw in RawReader(table, application.inputs, own_names):
+        applied = application.apply(raw)
+        if not chunks:  # the first has all of a few patients, and enough of a cohort
+            for doubt in application.doubts(applied.observed, is_bedside=len(frame) < LEAST_COHORT):
+                warn(doubt)
+        chunks.append(applied.outputs)
     values = np.concatenate(chunks, axis=1) if chunks else np.empty((len(names), 0))
 
     # Without a recipe, a column that was not fitted stays as it is, with its type.

@@ -60,6 +60,7 @@ class RawReader:
         self._text_names = [name for name in inputs.texts if name in own_names]
         self.numeric = [own_names[name] for name in self._number_names]
         self.texts = [own_names[name] for name in self._text_names]
+        self._meanings = [table.value_labels(own) for own in self.texts]
         for name, own in zip(self._number_names, self.numeric, strict=True):
             if table.kinds[own] != "numeric":
                 fault = text_fault(name, table.kinds[own], reason=why_not_numeric(table, own))
@@ -73,10 +74,11 @@ class RawReader:
 
     def convert(self, numbers: Floats, texts: Sequence[pa.Array]) -> RawRows:
         """From one chunk of `numeric` and `texts`."""
-        return RawRows(self._number_names, numbers, dict(zip(self._text_names, map(_labels, texts), strict=True)))
+        labels = map(_labels, texts, self._meanings)
+        return RawRows(self._number_names, numbers, dict(zip(self._text_names, labels, strict=True)))
 
 
-def _labels(cells: pa.Array) -> Labels:
+def _labels(cells: pa.Array, meanings: Mapping[str, str]) -> Labels:
     encoded = cells.dictionary_encode()
     indices = encoded.indices.fill_null(-1).to_numpy().astype(np.int64)
-    return Labels(encoded.dictionary.to_pylist(), indices)
+    return Labels(encoded.dictionary.to_pylist(), indices, meanings)

@@ -6,7 +6,7 @@ Arithmetic on a missing value gives a missing value, and a comparison with one i
 from dataclasses import dataclass
 from typing import Literal
 
-from securefedyj_core.recipe.levels import Level
+from securefedyj_core.recipe.levels import Spelling
 
 Operation = Literal["+", "-", "*", "/", "<", "=", "or", "abs", "ln", "exp", "is missing", "where", "named"]
 
@@ -48,14 +48,15 @@ class Number(Expression):
 
     column: str
     text_markers: tuple[str, ...] = ()
+    single_markers: tuple[float, ...] = ()  # missing where the column is stored in single precision
 
 
 @dataclass(frozen=True, eq=False)
 class Holds(Expression):
-    """Whether a raw column's cell names this level, as `levels.canonical` has it."""
+    """Whether a raw column's cell has this spelling."""
 
     column: str
-    level: Level
+    spelling: Spelling
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,11 @@
 """Each feature of a fitted recipe as an expression of the raw columns. It mirrors `recipe/applying.py`.
 
 Neither target has log1p or expm1, and both are needed near 0. A value that `transform` refuses, such as
-an infinite one, gives a missing feature here.
+an infinite or an unlisted one, gives a missing feature here.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from operator import or_
@@ -22,7 +23,17 @@ from securefedyj.infra.export.expressions import (
 )
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
-from securefedyj_core.recipe.levels import Level, canonical, spelled
+from securefedyj_core.recipe.levels import (
+    Spelling,
+    as_number,
+    canonical,
+    in_single_precision,
+    is_numeral,
+    single_precision_slack,
+    spelled,
+    spellings_of,
+)
+from securefedyj_core.recipe.observing import UNLISTED
 from securefedyj_core.recipe.scaling import NumberMap, level_fill, number_map
 from securefedyj_core.recipe.treatment import Treatment
 from securefedyj_core.statistics.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
@@ -45,52 +56,74 @@ def features(fitted: FittedRecipe) -> dict[str, Expression]:
     return expressions
 
 
-def as_number(level: Level) -> float | None:
-    """None for a word, and for a code that is too long for a float64."""
-    text = canonical(level)
-    if not text.lstrip("-").replace(".", "", 1).isdigit() or not text.isascii():
-        return None
-    return float(text) if canonical(float(text)) == text else None
-
-
 def _features_of(name: str, column: FittedColumn) -> list[Expression]:
     treatment = column.treatment
+    if treatment.has_levels:
+        return _features_of_levels(name, column)
     if treatment.is_number:
         value = _observed_number(name, treatment)
         own, lacks = [scaled_number(value, number_map(name, column))], is_missing(value)
-    elif treatment.has_levels:
-        position = _observed_position(name, treatment)
-        own, lacks = _coded(position, column), is_missing(position)
     else:
-        own, lacks = [], reduce(or_, (Holds(name, marker) for marker in treatment.missing), IsBlank(name))
+        own, lacks = [], _lacks_a_value(name, treatment)
     return [*own, where(lacks, 1.0, 0.0)] if treatment.indicator else own
 
 
+def _features_of_levels(name: str, column: FittedColumn) -> list[Expression]:
+    treatment = column.treatment
+    position = _observed_position(name, treatment)
+    is_unlisted = named(position < 0.0)
+    if treatment.unlisted != "refuse":
+        position = named(where(is_unlisted, MISSING if treatment.other is None else treatment.other, position))
+    own = _coded(position, column) + [where(is_missing(position), 1.0, 0.0)] * treatment.indicator
+    return [where(is_unlisted, MISSING, feature) for feature in own] if treatment.unlisted == "refuse" else own
+
+
 def _observed_number(name: str, treatment: Treatment) -> Expression:
-    numbers = [number for marker in treatment.missing if (number := as_number(marker)) is not None]
     words = tuple(spelled(marker) for marker in treatment.missing if as_number(marker) is None)
-    value = without_markers(Number(name, words), numbers)
+    singles = tuple(single for marker in treatment.numeric_markers if (single := in_single_precision(marker)) != marker)
+    value = without_markers(Number(name, words, singles), treatment.numeric_markers)
     if not treatment.valid:
         return value
-    low, high = treatment.valid
-    return named(where((value < max(low, -LARGEST)) | (value > min(high, LARGEST)), MISSING, value))
+    low, high = treatment.tolerated
+    value = named(where((value < max(low, -LARGEST)) | (value > min(high, LARGEST)), MISSING, value))
+    if treatment.tolerated == treatment.valid:
+        return value
+    return named(clamped(value, max(treatment.valid[0], -LARGEST), min(treatment.valid[1], LARGEST)))
 
 
 def without_markers(value: Expression, markers: Sequence[float]) -> Expression:
     if not markers:
         return value
-    return named(where(reduce(or_, (apply("=", value, marker) for marker in markers)), MISSING, value))
+    tests = [
+        apply("abs", value - marker) < slack if (slack := single_precision_slack(marker)) else apply("=", value, marker)
+        for marker in markers
+    ]
+    return named(where(reduce(or_, tests), MISSING, value))
+
+
+def _lacks_a_value(name: str, treatment: Treatment) -> Expression:
+    spellings = [
+        Spelling(canonical(marker), "padded") if is_numeral(marker) else spelling
+        for marker in treatment.missing
+        for spelling in spellings_of([marker])
+    ]
+    return reduce(or_, (Holds(name, spelling) for spelling in spellings), IsBlank(name))
 
 
 def _observed_position(name: str, treatment: Treatment) -> Expression:
+    """UNLISTED where the cell is no level, and has a value."""
     markers = set(map(canonical, treatment.missing))
-    levels = (
-        enumerate(treatment.levels) if treatment.levels else ((at, word) for word, at in treatment.positions.items())
-    )
-    found = [(Holds(name, level), position) for position, level in levels if canonical(level) not in markers]
+    found = [(each, at) for each, at in treatment.finder.spellings.items() if canonical(each.text) not in markers]
+    tests = defaultdict(list)
+    for spelling, position in found:
+        tests[position].append(Holds(name, spelling))
     # A sum, since a chain of a thousand choices would be nested too deeply. At most one term is not 0.
-    total = named(_sum([where(holds, position + 1.0, 0.0) for holds, position in found]))
-    return named(where(total < 1.0, MISSING, total - 1.0))
+    terms = [where(reduce(or_, own), position + 1.0, 0.0) for position, own in tests.items()]
+    no_level = where(_lacks_a_value(name, treatment), MISSING, UNLISTED)
+    if not terms:
+        return named(no_level)
+    total = named(_sum(terms))
+    return named(where(total < 1.0, no_level, total - 1.0))
 
 
 def _sum(terms: list[Expression]) -> Expression:

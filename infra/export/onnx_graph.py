@@ -1,17 +1,16 @@
 """Spells expressions as ONNX nodes, on tensors of shape (rows, 1)."""
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from securefedyj.infra.data.tables.forms import MISSING_MARKERS
+from securefedyj.infra.data.tables import MISSING_MARKERS
 from securefedyj.infra.export.expressions import Computation, Constant, Expression, Holds, IsBlank, Number
-from securefedyj.infra.export.formulas import as_number, features
+from securefedyj.infra.export.formulas import features
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.fitted import FittedRecipe
-from securefedyj_core.recipe.levels import Level, canonical, spelled
+from securefedyj_core.recipe.levels import Spelling, as_number, is_numeral
 
 OUTPUT = "features"
 DOUBLE = 11  # TensorProto.DOUBLE
@@ -59,10 +58,10 @@ class Graph(ABC):
                 return self._matches(column, "|".join(map(_escaped, ["", *MISSING_MARKERS])))
             case IsBlank(column):
                 return self.node("IsNaN", [self.column(column)])
-            case Holds(column, level) if column in self._texts:
-                return self._matches(column, _pattern(level))
-            case Holds(column, level):
-                number = as_number(level)  # a word is in no cell, and nothing equals NaN
+            case Holds(column, spelling) if column in self._texts:
+                return self._matches(column, _pattern(spelling))
+            case Holds(column, spelling):
+                number = as_number(spelling.text)  # a word is in no cell, and nothing equals NaN
                 return self.node(
                     "Equal", [self.column(column), self.constant(float("nan") if number is None else number)]
                 )
@@ -133,21 +132,23 @@ class _OwnGraph(Graph):
 
 
 def _is_text(name: str, fitted: FittedRecipe) -> bool:
-    """A column with levels is numbers if they all are. One without is as the centers had it."""
+    """A column with levels is numbers if their values tell them apart. One without is as the centers had it."""
     treatment = fitted.columns[name].treatment
-    if treatment.levels:
-        return any(as_number(level) is None for level in treatment.levels)
-    return name in fitted.texts
+    if not treatment.levels:
+        return name in fitted.texts
+    spellings = treatment.finder.spellings
+    numbers = {at for (text, how), at in spellings.items() if how != "text" and as_number(text) is not None}
+    listed = {at: level for at, level in enumerate(treatment.levels) if at != treatment.other}
+    return any(at not in numbers or not is_numeral(level) for at, level in listed.items())
 
 
-def _pattern(level: Level) -> str:
-    text = canonical(level)
-    number = re.fullmatch(r"(-?)([0-9]+)(?:\.([0-9]+))?", text)
-    if number is None:
-        return "|".join(dict.fromkeys([_escaped(spelled(level)), _escaped(text)]))
-    sign, whole, fraction = number.groups()
-    start = ("-" if sign else r"\+?") + ("0*" if whole == "0" and fraction else f"0*{whole}")
-    return start + (rf"\.{fraction}0*" if fraction else r"(?:\.0*)?")
+def _pattern(spelling: Spelling) -> str:
+    if spelling.how == "text":
+        return "|".join(dict.fromkeys([_escaped(spelling.text), _escaped(spelling.text.casefold())]))
+    whole, _, fraction = spelling.text.removeprefix("-").partition(".")
+    sign = "-" if spelling.text.startswith("-") else r"\+?"
+    zeros = "0*" if spelling.how == "padded" else ""
+    return sign + zeros + (rf"{'0?' if whole == '0' else whole}\.{fraction}0*" if fraction else rf"{whole}(?:\.0*)?")
 
 
 def _escaped(text: str) -> str:

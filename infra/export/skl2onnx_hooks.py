@@ -6,6 +6,7 @@ from typing import Any
 from securefedyj.infra.export.expressions import Expression, Number
 from securefedyj.infra.export.formulas import scaled_number, without_markers
 from securefedyj.infra.export.onnx_graph import DOUBLE, Graph
+from securefedyj_core.recipe.levels import in_single_precision
 from securefedyj_core.recipe.scaling import NO_CLAMP, NumberMap
 from securefedyj_core.statistics.power.parameters import ColumnParameters
 
@@ -29,14 +30,16 @@ def converter(
 ) -> Callable[[Any, Any, Any], None]:
     """It computes in double, whatever the pipeline's tensors hold."""
 
-    def feature(index: int, column: ColumnParameters) -> Expression:
+    def feature(index: int, column: ColumnParameters, is_single: bool) -> Expression:
+        own = markers.get(index, ())
         bound = clip if clip and column.std is not None else float("inf")
-        observed = without_markers(Number(str(index)), markers.get(index, ()))
+        observed = without_markers(Number(str(index)), list(map(in_single_precision, own)) if is_single else own)
         return scaled_number(observed, NumberMap(NO_CLAMP, False, column, bound, float("nan")))
 
     def convert(scope: Any, operator: Any, container: Any) -> None:
         graph = _TheirGraph(scope, container, [variable.full_name for variable in operator.inputs])
-        matrix = graph.matrix(feature(index, column) for index, column in enumerate(columns))
+        is_single = _output_type(operator) == FLOAT
+        matrix = graph.matrix(feature(index, column, is_single) for index, column in enumerate(columns))
         name = scope.get_unique_operator_name("Cast")
         container.add_node("Cast", [matrix], [operator.outputs[0].full_name], name=name, to=_output_type(operator))
 

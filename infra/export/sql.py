@@ -4,19 +4,23 @@ Each `named` value is a column of an inner SELECT. `OFFSET 0` keeps a planner fr
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Literal
 
-from securefedyj.infra.data.tables.forms import MISSING_MARKERS
+from securefedyj.infra.data.tables import MISSING_MARKERS
 from securefedyj.infra.export.expressions import Computation, Constant, Expression, Holds, IsBlank, Number
-from securefedyj.infra.export.formulas import as_number
-from securefedyj_core.errors import InputError
-from securefedyj_core.recipe.levels import Level, canonical, spelled
+from securefedyj_core.errors import InputError, listed
+from securefedyj_core.recipe.levels import PADDED, Spelling, as_number
 
+Dialect = Literal["duckdb", "postgresql"]
+
+LONGEST_POSTGRESQL_NAME = 63  # bytes
 BLANKS = ("", *MISSING_MARKERS)
 DOUBLE = "float8"
-# With a short exponent and few digits, no cast of such a text can overflow.
-A_NUMBER = "^[-+]?([0-9]{1,40}([.][0-9]{0,40})?|[.][0-9]{1,40})(e[-+]?[0-9]{1,2})?$"
-SPACES = "' ' || chr(9) || chr(160)"
+# PostgreSQL stops at a cast that overflows, so an exponent of three digits goes up to 259.
+A_NUMBER = "^[-+]?([0-9]{1,40}([.][0-9]{0,40})?|[.][0-9]{1,40})(e[-+]?(0*[0-9]{1,2}|1[0-9][0-9]|2[0-5][0-9]))?$"
+SPACES = "' ' || chr(9) || chr(10) || chr(11) || chr(12) || chr(13) || chr(160)"
 _TEMPLATES = {
     **{operator: f"({{}} {operator} {{}})" for operator in ("+", "-", "*", "/", "<", "=")},
     **{function: f"{function}({{}})" for function in ("abs", "ln", "exp")},
@@ -26,15 +30,53 @@ _TEMPLATES = {
 }
 
 
-def select(features: Mapping[str, Expression], table: str | Sequence[str], keep: Sequence[str] = ()) -> str:
-    """`table` is one name, or a schema's and a table's. `keep` are its columns to put before the features."""
+def select(
+    features: Mapping[str, Expression],
+    table: Sequence[str],
+    keep: Sequence[str],
+    own_names: Mapping[str, str | None],
+    dialect: Dialect | None,
+) -> str:
+    """`table` is one name, or a schema's and a table's. `keep` are its columns to put before the features.
+
+    `own_names` has the table's name for each raw column, or None for an optional one that it lacks.
+    """
+    if dialect not in (None, "duckdb", "postgresql"):
+        raise InputError('`dialect` must be "duckdb" or "postgresql". Without it, the SQL is for both.')
+    _check_names([*keep, *features], dialect)
+    _check_names([*keep, *filter(None, own_names.values())], dialect)
     if clashing := [name for name in keep if name in features]:
         raise InputError(f'"{clashing[0]}" is a feature already, so it cannot be kept as well.')
-    query = _Query()
+    query = _Query(own_names)
     outputs = {name: query.column(identifier(name), 0) for name in keep}
     outputs |= {name: query.spell(expression) for name, expression in features.items()}
-    source = ".".join(map(identifier, [table] if isinstance(table, str) else table))
+    source = ".".join(map(identifier, table))
     return query.text(outputs, source)
+
+
+def _check_names(names: Collection[str], dialect: Dialect | None) -> None:
+    """Either database would take one of two such names for the other, in silence."""
+    if dialect != "duckdb" and (alike := _alike(names, _as_postgresql_cuts)):
+        raise InputError(
+            f"{listed('column', alike)}: PostgreSQL cuts a name to {LONGEST_POSTGRESQL_NAME} bytes, and these are then "
+            'the same. Shorten the column\'s name or its levels, or set the dialect to "duckdb".'
+        )
+    if dialect != "postgresql" and (alike := _alike(names, lambda name: name.encode().lower())):
+        raise InputError(
+            f"{listed('column', alike)}: DuckDB takes names that differ only in case for the same. "
+            'Rename one, or set the dialect to "postgresql".'
+        )
+
+
+def _as_postgresql_cuts(name: str) -> str:
+    return name.encode()[:LONGEST_POSTGRESQL_NAME].decode(errors="ignore")
+
+
+def _alike(names: Iterable[str], form: Callable[[str], object]) -> list[str]:
+    groups = defaultdict(list)
+    for name in dict.fromkeys(names):
+        groups[form(name)].append(name)
+    return [name for group in groups.values() if len(group) > 1 for name in group]
 
 
 def identifier(name: str) -> str:
@@ -57,7 +99,8 @@ class _Spelled:
 
 
 class _Query:
-    def __init__(self) -> None:
+    def __init__(self, own_names: Mapping[str, str | None]) -> None:
+        self._own_names = own_names
         self._definitions: dict[str, _Spelled] = {}  # of the inner columns
         self._layers: dict[str, int] = {}  # the SELECT that computes each; 0 is the innermost, and reads the table
         self._of_expression: dict[Expression, _Spelled] = {}
@@ -98,15 +141,13 @@ class _Query:
         match expression:
             case Constant(value):
                 return _Spelled(_number(value))
-            case Number(column, markers):
-                cast = f"NULLIF(CAST({identifier(column)} AS {DOUBLE}), CAST('NaN' AS {DOUBLE}))"
-                is_marker = _is_among(_cell(column), [*BLANKS, *markers])
-                return self.column(f"CASE WHEN {is_marker} THEN NULL ELSE {cast} END", 0)
+            case Number():
+                return self._number(expression)
             case IsBlank(column):
-                cell = self.column(_cell(column), 0)
+                cell = self.column(_cell(self._raw(column)), 0)
                 return _Spelled(f"({cell.text} IS NULL OR {_is_among(cell.text, BLANKS)})", cell.uses)
-            case Holds(column, level):
-                return self._holds(self.column(_cell(column), 0), level)
+            case Holds(column, spelling):
+                return self._holds(self.column(_cell(self._raw(column)), 0), spelling)
             case Computation(operation, operands):
                 parts = [self.spell(operand) for operand in operands]
                 uses = frozenset(name for part in parts for name in part.uses)
@@ -117,18 +158,38 @@ class _Query:
                 return self.column(parts[0].text, 1 + max(self._layers[name] for name in uses), uses)
         raise TypeError(expression)
 
-    def _holds(self, cell: _Spelled, level: Level) -> _Spelled:
-        number = as_number(level)
-        if number is None:
-            return _Spelled(_is_among(cell.text, [spelled(level), canonical(level)]), cell.uses)
-        as_double = f"CASE WHEN {cell.text} ~ '{A_NUMBER}' THEN CAST({cell.text} AS {DOUBLE}) END"
-        value = self.column(as_double, 1, cell.uses)
+    def _raw(self, column: str) -> str:
+        own = self._own_names[column]
+        return "CAST(NULL AS VARCHAR)" if own is None else identifier(own)
+
+    def _number(self, number: Number) -> _Spelled:
+        """A word that is no marker is refused by `transform`. So it is infinite here, which nothing imputes."""
+        raw = self._raw(number.column)
+        cell, cast = _cell(raw), f"CAST({raw} AS {DOUBLE})"
+        stored_type = f"lower(CAST(pg_typeof({raw}) AS VARCHAR))"
+        choices = [f"WHEN {raw} IS NULL OR {_is_among(cell, [*BLANKS, *number.text_markers])} THEN NULL"]
+        if singles := ", ".join(_number(marker) for marker in number.single_markers if math.isfinite(marker)):
+            choices.append(
+                f"WHEN {stored_type} IN ('real', 'float') THEN CASE WHEN {cast} NOT IN ({singles}) THEN {cast} END"
+            )
+        choices.append(f"WHEN {stored_type} IN ('real', 'float', 'double', 'double precision') THEN {cast}")
+        choices.append(f"WHEN {cell} ~ '{A_NUMBER}' THEN CAST({cell} AS {DOUBLE})")
+        return self.column(f"CASE {' '.join(choices)} ELSE {_number(math.inf)} END", 0)
+
+    def _holds(self, cell: _Spelled, spelling: Spelling) -> _Spelled:
+        number = as_number(spelling.text)
+        if spelling.how == "text" or number is None:
+            return _Spelled(_is_among(cell.text, [spelling.text, spelling.text.casefold()]), cell.uses)
+        is_number = f"{cell.text} ~ '{A_NUMBER}'"
+        if spelling.how == "number":
+            is_number += f" AND NOT ({cell.text} ~ '^{PADDED}.*')"
+        value = self.column(f"CASE WHEN {is_number} THEN CAST({cell.text} AS {DOUBLE}) END", 1, cell.uses)
         return _Spelled(f"({value.text} = {_number(number)})", value.uses)
 
 
-def _cell(column: str) -> str:
+def _cell(raw: str) -> str:
     """Whatever its type, as text without case and padding."""
-    return f"lower(trim(CAST({identifier(column)} AS VARCHAR), {SPACES}))"
+    return f"lower(trim(CAST({raw} AS VARCHAR), {SPACES}))"
 
 
 def _is_among(cell: str, texts: Sequence[str]) -> str:

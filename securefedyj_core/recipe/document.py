@@ -62,7 +62,7 @@ class NumberKeys(Record):
         default=None, description="a share from 0 to 1; the column is dropped if more of all rows lack it"
     )
     digits: Annotated[StrictInt, Field(ge=1, le=MOST_DIGITS)] | None = Field(
-        default=None, description=f"the significant digits of quantiles, from 1 to {MOST_DIGITS}"
+        default=None, description=f"the significant digits of exact or private quantiles, from 1 to {MOST_DIGITS}"
     )
     accept: StrictBool | None = Field(default=None, description="true if the values are as they should be, or false")
 

@@ -1,13 +1,15 @@
 """From the cells of a table to the values that a fit and its transform both work on."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from securefedyj_core.arrays import Floats, Ints
-from securefedyj_core.recipe.levels import canonical
+from securefedyj_core.arrays import Bools, Floats, Ints
+from securefedyj_core.errors import listed
+from securefedyj_core.recipe.levels import canonical, is_numeral, normalised, single_precision_slack, spelled
 from securefedyj_core.recipe.treatment import Treatment
 
 UNLISTED = -1.0
@@ -28,6 +30,7 @@ class Labels(NamedTuple):
 
     distinct: Sequence[str]
     indices: Ints
+    meanings: Mapping[str, str] = {}  # the value labels of an SPSS or Stata file, by cell
 
     def mapped(self, of_distinct: Sequence[float], of_missing: float) -> Floats:
         return np.array([*of_distinct, of_missing], float)[self.indices]
@@ -61,7 +64,8 @@ class RawRows:
 
 class Observed(NamedTuple):
     values: Floats  # (columns, rows): a number, or a level's position. NaN where missing, invalid or unlisted
-    rejected: Ints  # for each column, how many values lay outside `valid`, or were not among the levels
+    rejected: Ints  # for each column, how many values lay outside `valid`, or were unlisted and got no level
+    unlisted: Mapping[str, Bools] = {}  # the rows with an unlisted value that the recipe has no place for
 
 
 class Observer:
@@ -70,34 +74,97 @@ class Observer:
         numbers = tuple(name for name, treatment in treatments.items() if treatment.is_number)
         self.inputs = Inputs(numbers, tuple(name for name, treatment in treatments.items() if not treatment.is_number))
         self._row_of = {name: row for row, name in enumerate(treatments)}
-        ranges = {self._row_of[name]: treatments[name].valid for name in numbers if treatments[name].valid}
+        ranges = {self._row_of[name]: treatments[name] for name in numbers if treatments[name].valid}
         self._ranged = list(ranges)
-        self._lows, self._highs = np.array(list(ranges.values()), float).reshape(-1, 2).T[:, :, None]
+        self._ends = np.array([each.valid for each in ranges.values()], float).reshape(-1, 2).T[:, :, None]
+        self._limits = np.array([each.tolerated for each in ranges.values()], float).reshape(-1, 2).T[:, :, None]
+        # The reader has taken out the markers, but for a float32 that came to it widened.
+        self._rows_of_marker: dict[float, list[int]] = defaultdict(list)
+        for name in numbers:
+            for marker in treatments[name].numeric_markers:
+                if single_precision_slack(marker):
+                    self._rows_of_marker[marker].append(self._row_of[name])
 
     def observe(self, raw: RawRows) -> Observed:
         numbers = raw.numbers_of(self.inputs.numbers)
         rejected = np.zeros(len(self._treatments), np.int64)
-        if not self.inputs.texts and not self._ranged:
+        if not (self.inputs.texts or self._ranged or self._rows_of_marker):
             return Observed(numbers, rejected)
 
         values = np.empty((len(self._treatments), raw.count))
         values[[self._row_of[name] for name in self.inputs.numbers]] = numbers
+        for marker, rows in self._rows_of_marker.items():
+            is_marker = np.abs(values[rows] - marker) <= single_precision_slack(marker)
+            values[rows] = np.where(is_marker, np.nan, values[rows])
         ranged = values[self._ranged]
-        is_invalid = (ranged < self._lows) | (ranged > self._highs) | np.isinf(ranged)
-        values[self._ranged] = np.where(is_invalid, np.nan, ranged)
+        is_invalid = (ranged < self._limits[0]) | (ranged > self._limits[1]) | np.isinf(ranged)
+        values[self._ranged] = np.where(is_invalid, np.nan, ranged.clip(*self._ends))
         rejected[self._ranged] = is_invalid.sum(axis=1)
 
+        unlisted = {}
         for name in self.inputs.texts:
-            positions = _positions(raw.labels_of(name), self._treatments[name])
+            labels, treatment = raw.labels_of(name), self._treatments[name]
+            positions = labels.mapped(positions_of(labels, treatment), np.nan)
             is_unlisted = positions == UNLISTED
             values[self._row_of[name]] = np.where(is_unlisted, np.nan, positions)
             rejected[self._row_of[name]] = is_unlisted.sum()
-        return Observed(values, rejected)
+            if treatment.unlisted == "refuse" and is_unlisted.any():
+                unlisted[name] = is_unlisted
+        return Observed(values, rejected, unlisted)
 
 
-def _positions(labels: Labels, treatment: Treatment) -> Floats:
-    """A column without levels is only asked whether it has a value."""
+def positions_of(labels: Labels, treatment: Treatment) -> list[float]:
+    """For each different cell. A column without levels is only asked whether it has a value."""
     if not treatment.has_levels:
-        return labels.mapped([0] * len(labels.distinct), np.nan)
-    known = dict.fromkeys(map(canonical, treatment.missing), np.nan) | treatment.positions
-    return labels.mapped([known.get(canonical(label), UNLISTED) for label in labels.distinct], np.nan)
+        return [0] * len(labels.distinct)
+    markers = {canonical(normalised(marker)) for marker in treatment.missing}
+    meanings = labels.meanings if goes_by_meaning(treatment) else {}
+
+    def position(cell: str) -> float:
+        for text in [meanings[cell], cell] if cell in meanings else [cell]:
+            found = treatment.finder.position_of(text)
+            # A flag's own words give way to a marker, but a level that the recipe lists does not.
+            is_listed = found is not None and treatment.levels and spelled(treatment.levels[found]) == text
+            if canonical(normalised(text)) in markers and not is_listed:
+                return np.nan
+            if found is not None:
+                return found
+        return UNLISTED if treatment.other is None else treatment.other
+
+    return [position(cell) for cell in labels.distinct]
+
+
+def goes_by_meaning(treatment: Treatment) -> bool:
+    """Whether a value label comes before its code. Not where the recipe's levels are codes themselves."""
+    levels = [level for position, level in enumerate(treatment.levels) if position != treatment.other]
+    return treatment.has_levels and not (levels and all(map(is_numeral, levels)))
+
+
+def unlisted_cells(labels: Labels, treatment: Treatment) -> list[str]:
+    positions = positions_of(labels, treatment)
+    return [cell for cell, position in zip(labels.distinct, positions, strict=True) if position == UNLISTED]
+
+
+def merged_codes(cells: Collection[str], treatment: Treatment) -> list[str]:
+    """Cells of one column that differ only in zeros and would be one level, as 0389 and 389 would for the level 389."""
+    codes = defaultdict(set)
+    for cell in filter(is_numeral, cells):
+        if treatment.has_levels and treatment.finder.position_of(cell) is not None:
+            codes[treatment.finder.position_of(cell), canonical(cell)].add(cell.removesuffix(".0"))
+    return sorted(cell for alike in codes.values() if len(alike) > 1 for cell in alike)
+
+
+def unlisted_refusal(name: str, treatment: Treatment, cells: Collection[str]) -> tuple[str, str]:
+    """The message, which quotes no cell, and the detail, which does."""
+    if not treatment.levels:
+        cause = "does not read as a flag (0/1, true/false, yes/no, Y/N or checked/unchecked)"
+    elif any(treatment.find(cell) is not None for cell in cells):
+        cause = "differs from one of its `levels` only in leading zeros, and so is another code"
+    else:
+        cause = "is not among its `levels`"
+    choices = '"missing" or "other"' if treatment.kind == "category" else '"missing"'
+    message = (
+        f'column "{name}" has a value that {cause}. Correct it or, in the recipe, '
+        f"list it under `levels` or `missing`, or set unlisted = {choices}."
+    )
+    return message, f'column "{name}" has the unlisted {listed("value", sorted(cells), most=5)}'

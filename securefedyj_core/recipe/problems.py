@@ -3,6 +3,7 @@
 import difflib
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from securefedyj_core.errors import InputError
 from securefedyj_core.names import folded
 from securefedyj_core.recipe.document import ColumnKeys, NumberKeys, PrivacyKeys, RecipeDocument, SplitKeys
-from securefedyj_core.recipe.levels import canonical, spelled
+from securefedyj_core.recipe.levels import Level, canonical, is_padded, spelled
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
 
 R = TypeVar("R", bound=RecipeDocument)
@@ -182,20 +183,30 @@ def _of_levels(column: Treatment) -> Iterator[str]:
     if column.kind == "category" and not column.levels:
         yield "a category needs `levels`, since centers never exchange their labels."
         return
+    if column.kind == "flag" and column.unlisted == "other":
+        yield 'a flag has no level for unlisted = "other". Use kind = "category", or unlisted = "missing".'
+        return
     if column.kind == "flag" and len(column.levels) not in (0, 2):
         yield '`levels` of a flag must be two: the one for 0 and the one for 1. For more, use kind = "category".'
-    if len(column.positions) < len(column.levels):
+    if len(set(map(_identity, column.levels))) < len(column.levels):
         yield "`levels` lists one level twice. Case, outer spaces and 1 or 1.0 make no difference."
-    if "" in column.positions:
+    if "" in map(spelled, column.levels):
         yield "`levels` lists an empty level. An empty cell is missing."
+    levels = set(map(canonical, column.levels))
     for marker in column.missing:
-        if column.levels and canonical(marker) in column.positions:
+        if canonical(marker) in levels:
             yield f'"{spelled(marker)}" is both a level and a marker in `missing`. Keep one.'
     if column.needs_commonest:
         if len(column.levels) > MOST_LEVELS_TO_IMPUTE:
             yield f'impute = "most-frequent" takes at most {MOST_LEVELS_TO_IMPUTE} levels. Name a level instead.'
-    elif column.impute is not None and canonical(column.impute) not in column.positions:
+    elif column.impute is not None and column.find(column.impute) is None:
         yield '`impute` must be "most-frequent", one of the levels, or "none".'
+
+
+def _identity(level: Level) -> str:
+    """Codes such as "0389" and "389", or "250.0" and "250.00", are different levels."""
+    is_code = is_padded(level) or (isinstance(level, str) and re.search(r"\.[0-9]+0$", spelled(level)))
+    return spelled(level).casefold() if is_code else canonical(level)
 
 
 def _of_the_split(recipe: RecipeDocument, split: SplitKeys) -> Iterator[str]:
@@ -205,6 +216,8 @@ def _of_the_split(recipe: RecipeDocument, split: SplitKeys) -> Iterator[str]:
 
 
 def _of_privacy(recipe: RecipeDocument, privacy: PrivacyKeys) -> Iterator[str]:
+    if recipe.exact:
+        yield "`exact` publishes every digit, and [privacy] only noisy counts. Remove one of the two."
     if privacy.columns and privacy.most_rows is None:
         yield "`by` needs `most_rows`: how many rows of one patient count. The noise grows in step with it."
     if privacy.most_rows is not None and not privacy.columns:

@@ -11,6 +11,7 @@ from securefedyj_core.recipe.observing import Observer, RawRows
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.splitting import TEST, Splitter
 from securefedyj_core.secure.step import Need, Series, Statistic
+from securefedyj_core.steps.split import PlaceTallies
 
 
 class PlacedRows(NamedTuple):
@@ -48,7 +49,7 @@ class Reading:
         fits: dict[int | None, dict[Series, None]] = defaultdict(dict)
         for statistic, series in needs:
             self._groups[statistic, series.fold, series.is_fold_alone].append(series)
-            if not series.is_fold_alone:
+            if not series.is_fold_alone and not isinstance(statistic, PlaceTallies):
                 fits[series.fold][series] = None
         self._fits = [sorted(same_rows) for same_rows in fits.values()]
         self.needs = [Need(statistic, series) for (statistic, *_), group in self._groups.items() for series in group]
@@ -62,7 +63,10 @@ class Reading:
         """One summary for each of `needs`."""
         summaries: list[Any] = []
         for (statistic, *_), group in self._groups.items():
-            summaries += statistic.summarise(self._clamped(rows.of(group), group))
+            if isinstance(statistic, PlaceTallies):
+                summaries += statistic.summarise(np.array([[] if rows.places is None else rows.places], float))
+            else:
+                summaries += statistic.summarise(self._clamped(rows.of(group), group))
         return summaries
 
     def of_no_rows(self) -> list[Any]:

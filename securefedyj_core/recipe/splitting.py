@@ -6,16 +6,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from securefedyj_core.arrays import Ints, Words, mixed
+from securefedyj_core.arrays import Floats, Ints, Words, mixed
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.document import SplitKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.levels import canonical
-from securefedyj_core.recipe.observing import Inputs, Observer, RawRows
+from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows
 from securefedyj_core.recipe.treatment import Treatment
 
 TEST = -1
 HALF_WORD = np.uint64(32)
+HASHED_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
 class Splitter:
@@ -25,8 +26,8 @@ class Splitter:
         """A private fit refuses no row: there, those that name no patient are placed together."""
         self._split, self._is_private = split, is_private
         self._treatments = {} if split.columns else treatments  # with no `by`, a row's own values name it
-        self._observer = Observer(self._treatments)
-        self.inputs = self._observer.inputs.joined(Inputs(texts=split.columns))
+        self._own_inputs = Observer(self._treatments).inputs
+        self.inputs = self._own_inputs.joined(Inputs(texts=split.columns))
 
     @classmethod
     def of(cls, fitted: FittedRecipe) -> "Splitter":
@@ -57,16 +58,32 @@ class Splitter:
 
     def _of_values(self, raw: RawRows) -> Words:
         """In single precision, so that it does not matter which reader rounded the last digit."""
-        values = self._observer.observe(raw).values
+        values = self._hashed_values(raw)
         with np.errstate(over="ignore"):
             words = (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-        salts = np.frombuffer(
-            b"".join(_digest(self._prefix(name.strip().casefold())) for name in self._treatments), "<u8"
-        )
+        names = self._own_inputs.numbers + self._own_inputs.texts
+        salts = np.frombuffer(b"".join(_digest(self._prefix(name.strip().casefold())) for name in names), "<u8")
         return np.where(np.isnan(values), salts[:, None], mixed(words ^ salts[:, None])).sum(axis=0, dtype=np.uint64)
+
+    def _hashed_values(self, raw: RawRows) -> Floats:
+        """The numbers, then the others. Apart from `Observer`, so that a new way to read a value moves no patient."""
+        numbers, texts = self._own_inputs
+        ranges = [self._treatments[name].valid or (np.nan, np.nan) for name in numbers]
+        lows, highs = np.array(ranges, float).reshape(-1, 2).T[:, :, None]
+        values = raw.numbers_of(numbers)
+        is_invalid = (values < lows) | (values > highs) | (np.isinf(values) & ~np.isnan(lows))
+        positions = [_hashed_positions(raw.labels_of(name), self._treatments[name]) for name in texts]
+        return np.vstack([np.where(is_invalid, np.nan, values), *positions])
 
     def _prefix(self, column: int | str) -> str:
         return json.dumps([str(self._split.seed), column])
+
+
+def _hashed_positions(labels: Labels, treatment: Treatment) -> Floats:
+    if not treatment.has_levels:
+        return labels.mapped([0] * len(labels.distinct), np.nan)
+    known = {canonical(level): position for position, level in enumerate(treatment.levels)} or HASHED_FLAG_WORDS
+    return labels.mapped([known.get(canonical(label), np.nan) for label in labels.distinct], np.nan)
 
 
 def _digest(text: str) -> bytes:

@@ -7,11 +7,20 @@ from typing import Any, Literal
 
 from securefedyj_core.bounds import LEAST_FOR_BOX_COX, Method
 from securefedyj_core.recipe.document import ColumnKeys, ColumnKind, NumberKeys, RecipeDocument
-from securefedyj_core.recipe.levels import FLAG_WORDS, Level, canonical, spelled
+from securefedyj_core.recipe.levels import (
+    Level,
+    LevelFinder,
+    as_number,
+    canonical,
+    normalised,
+    single_precision_slack,
+    spelled,
+)
 
 FEATURE_KINDS = ("number", "flag", "category")
 QUARTILES = (0.25, 0.5, 0.75)
 MEDIAN = 0.5
+OTHER = "other"
 
 
 @dataclass(frozen=True)
@@ -29,7 +38,7 @@ class Treatment:
     indicator: bool = False
     most_missing: float | None = None
     digits: int = 3
-    levels: tuple[Level, ...] = ()  # none for a flag that is written as 0/1, true/false or yes/no
+    levels: tuple[Level, ...] = ()  # none for a flag that is written as 0/1, or in words for yes and no
     encode: Literal["one-hot", "ordinal"] = "one-hot"
     unlisted: Literal["refuse", "missing", "other"] = "refuse"
     accept: bool = False  # the values are as they should be, so no check stops for them
@@ -45,6 +54,16 @@ class Treatment:
     @property
     def is_in_fit(self) -> bool:
         return self.kind in FEATURE_KINDS or self.indicator or self.most_missing is not None
+
+    @cached_property
+    def tolerated(self) -> tuple[float, float]:
+        """`valid`, widened to take in a float32 that prints as one of its ends."""
+        low, high = self.valid or (-math.inf, math.inf)
+        return low - single_precision_slack(low), high + single_precision_slack(high)
+
+    @cached_property
+    def numeric_markers(self) -> list[float]:
+        return [number for marker in self.missing if (number := as_number(marker)) is not None]
 
     @cached_property
     def quantiles(self) -> tuple[float, ...]:
@@ -84,9 +103,30 @@ class Treatment:
     @cached_property
     def positions(self) -> dict[str, int]:
         """Of a flag or category: each level's position, by its canonical text."""
-        if not self.levels:
-            return FLAG_WORDS
-        return {canonical(level): position for position, level in enumerate(self.levels)}
+        return {canonical(spelling.text): position for spelling, position in self.finder.spellings.items()}
+
+    @cached_property
+    def finder(self) -> LevelFinder:
+        has_added_level = self.unlisted == "other" and self.levels[-1:] == (OTHER,)
+        return LevelFinder((self.levels[:-1] if has_added_level else self.levels) or (0, 1))
+
+    @cached_property
+    def other(self) -> int | None:
+        """The position of the level that takes unlisted values."""
+        return list(map(normalised, self.levels)).index(OTHER) if self.unlisted == "other" and self.levels else None
+
+    def position_of(self, level: Level) -> int:
+        """Of a value that the recipe names, which is known to be a level."""
+        position = self.find(level)
+        assert position is not None
+        return position
+
+    def find(self, level: Level) -> int | None:
+        """A recipe may name one of its levels with other zeros, where that leaves no doubt."""
+        if (position := self.finder.position_of(level)) is not None:
+            return position
+        alike = [position for position, own in enumerate(self.levels) if canonical(own) == canonical(level)]
+        return alike[0] if len(alike) == 1 else None
 
     @property
     def is_one_hot(self) -> bool:
@@ -120,6 +160,8 @@ def treatment_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> Trea
     if "valid" in given:
         low, high = given["valid"]
         given["valid"] = (-math.inf if low is None else low, math.inf if high is None else high)
+    if given.get("unlisted") == "other" and "levels" in given and OTHER not in map(normalised, given["levels"]):
+        given["levels"] += (OTHER,)
     return Treatment(**given)
 
 

@@ -37,8 +37,8 @@ RECIPE = {
         "lab": {"missing": ["n.d."], "optional": True, "indicator": True, "impute": "median", "unit": "mg/L"},
         "smoker": {"kind": "flag", "impute": "most-frequent", "indicator": True},
         "sex": {"kind": "flag", "levels": ["F", "M"]},
-        "stage": {"kind": "category", "levels": [3, 1, 2], "missing": [9]},
-        "ward": {"kind": "category", "levels": ["ICU", "General"], "encode": "ordinal"},
+        "stage": {"kind": "category", "levels": [3, 1, 2], "missing": [9], "unlisted": "missing"},
+        "ward": {"kind": "category", "levels": ["ICU", "General"], "encode": "ordinal", "unlisted": "missing"},
         "rare": {"most_missing": 0.5},
         "outcome": {"kind": "passthrough", "missing": [-1]},
     },
@@ -208,7 +208,7 @@ def test_a_withheld_column_leaves_the_matrix_and_is_named_but_passes_through_wit
     tables = [table[["age", "smoker"]] for table in clean]
     for recipe, columns in (({}, ["age"]), (None, ["age", "smoker"])):
         with pytest.warns(UserWarning) as caught:
-            fitted = simulate(tables, recipe=recipe, policy={"least_distinct": 10}, exact=True)
+            fitted = simulate(tables, recipe=recipe, policy={"least_count": 50}, exact=True)
         assert any('"smoker": withheld' in str(warning.message) for warning in caught)
         assert fitted.to_frame()["status"].tolist() == ["optimum", "withheld"]
         assert (fitted.feature_names, list(fitted.transform(tables[0]).columns)) == (["age"], columns)

@@ -100,7 +100,7 @@ def fitted(name):
         table = table.assign(
             _0=np.arange(12.0), code=[2**60, 2**60 + 1] * 6, seen=[True, False, True] * 4, note=table[ODD[0]]
         )
-        columns = {name: {"kind": "category", "levels": ODD} for name in ODD[:4]}
+        columns = {name: {"kind": "category", "levels": ODD, "unlisted": "missing"} for name in ODD[:4]}
         columns |= {"code": {"kind": "flag", "levels": [2**60, 2**60 + 1]}, "seen": {"kind": "flag"}}
         columns["note"] = {"kind": "drop", "missing": ["other"], "indicator": True}
         return simulate([table] * 3, recipe={"columns": columns}, exact=True), [table]

@@ -1,0 +1,59 @@
+"""Does every fold, and the test set, have a row at some center? One bit is opened, and a no ends the fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from securefedyj_core.arrays import Floats, Ints
+from securefedyj_core.bounds import Bounds
+from securefedyj_core.errors import InputError
+from securefedyj_core.recipe.document import SplitKeys
+from securefedyj_core.secure.counting import Condition, Counting
+from securefedyj_core.secure.step import Disclosure, Need, Series
+from securefedyj_core.statistics.counts import LevelTally
+
+
+@dataclass(frozen=True)
+class PlaceTallies:
+    """How many rows the test set has, and then each fold. It is given the rows' places, and not a column."""
+
+    folds: int
+
+    def summarise(self, values: Floats) -> list[LevelTally]:
+        return [LevelTally(np.bincount(places.astype(np.int64) + 1, minlength=1 + self.folds)) for places in values]
+
+    def check(self, name: str, summary: LevelTally, bounds: Bounds) -> None:
+        """One center may well have no row in a fold."""
+
+
+@dataclass(frozen=True)
+class FilledSplit(Counting[SplitKeys, None]):
+    @staticmethod
+    def asked_by(split: SplitKeys | None) -> dict[Series, SplitKeys]:
+        return {} if split is None else {Series(0): split}
+
+    def needs_of(self, series: Series, option: SplitKeys) -> Sequence[Need]:
+        return [Need(PlaceTallies(option.folds or 1), series)]
+
+    def ranges(self, option: SplitKeys) -> Sequence[range]:
+        return [range(2)]
+
+    def conditions(
+        self, option: SplitKeys, summaries: Sequence[LevelTally], wanted: int, probes: Ints
+    ) -> list[Condition]:
+        counts = summaries[0].counts.tolist()
+        return [Condition(min(count, 1), 1) for count in (counts if option.test else counts[1:])]
+
+    def published(self, option: SplitKeys, integers: Sequence[int]) -> None:
+        if not integers[0]:
+            raise InputError(
+                "The split leaves an empty fold, test set or training set: all centers together have too few patients "
+                "for it. Check that `by` names the patient, or change `folds`, `test` or `seed`."
+            )
+
+    def integers(self, option: SplitKeys, published: None) -> Sequence[int]:
+        return [1]
+
+    def discloses(self, option: SplitKeys) -> Disclosure:
+        return Disclosure("whether any part of the split is empty")
