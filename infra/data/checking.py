@@ -1,23 +1,153 @@
-"""A pass that only compares a table with a fit. A pass that writes features compares as it goes."""
+"""When a center's values stop a job: as its table is opened, before the first share, and before the commit.
+
+With [privacy] no stop may follow from values, so there `table_problems` is the only check.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
+import pyarrow as pa
 
+from securefedyj.infra.data.inspection import Inspection
 from securefedyj.infra.data.raw import RawReader
 from securefedyj.infra.data.tables import Table
 from securefedyj.infra.report.comparison import Comparison
-from securefedyj.infra.report.mismatches import Mismatch
+from securefedyj.infra.report.mismatches import ColumnWarning, Mismatch, refusal_of
+from securefedyj_core.errors import ContradictedFit, InputError, SuspectValues
+from securefedyj_core.job.columns import Kind
+from securefedyj_core.job.participant import Participant
+from securefedyj_core.job.stops import NEVER_ACCEPTED, RECIPES_FAULTS, problems_by_center, refusal
+from securefedyj_core.names import match
+from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
+from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.recipe.observing import Observer
+from securefedyj_core.recipe.request import Request
+from securefedyj_core.recipe.treatment import treatments_of
+
+GENE_COLUMN = re.compile(r"(gene|feature|probe|probe_?set|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref")
+GENE_ID = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mir|miR|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_[a-z])?_at")
+# Those that an alphabetical list starts with, and some that every panel has.
+GENE_SYMBOLS = {"A1BG", "A1CF", "A2M", "AAAS", "AACS", "DDX11L1", "WASH7P", "TSPAN6", "DPM1", "ACTB", "GAPDH", "B2M"}
+LEAST_GENES = 10
+
+
+def genes_in_rows(table: Table) -> list[Mismatch]:
+    """By the first cells of the first column. Patients' mutated genes would repeat."""
+    first = next(iter(table.kinds))
+    if table.options.accepts(first) or list(table.kinds.values()).count("numeric") < 2:
+        return []
+    is_named_so = GENE_COLUMN.fullmatch(first.casefold()) and not table.options.transposed
+    if table.kinds[first] == "numeric" and not is_named_so:
+        return []
+    chunk = next(table.chunks([], {first: pa.string()}), None)
+    cells = chunk.others[0].drop_null().to_pylist() if chunk else []
+    if len(cells) < LEAST_GENES or len(set(cells)) < 0.9 * len(cells):
+        return []
+    ids = sum(bool(GENE_ID.fullmatch(cell)) for cell in cells)
+    if is_named_so or 2 * ids > len(cells) or len(GENE_SYMBOLS.intersection(map(str.upper, cells))) > 1:
+        return [Mismatch.of(first, "genes in rows", f'Its first cell is "{cells[0]:.40}".')]
+    return []
+
+
+def refuse_wrong_way_round(tables: Mapping[str, Table], request: Request) -> None:
+    """Before the columns are declared, for they would be the names of the samples."""
+    found = {center: genes_in_rows(table) for center, table in tables.items()} if request.privacy is None else {}
+    if any(found.values()):
+        raise refusal_of(found)
+
+
+def inspection_for(table: Table, party: Participant) -> Inspection:
+    """For a center that has agreed on the plan."""
+    return Inspection(table, party.job, party.plan.treatments, party.holding.own_names)
+
+
+def check_before_shares(tables: Mapping[str, Table], parties: Sequence[Participant]) -> None:
+    """For a fit in one process, which refuses what real centers would. It also sees a place that all leave empty."""
+    job = parties[0].job
+    if job.privacy:
+        return
+    centers = [party for party in parties if party.name in tables]
+    seen = {party.name: inspection_for(tables[party.name], party).run(tables[party.name]) for party in centers}
+    found = {center: inspection.mismatches() for center, inspection in seen.items()}
+    problems = problems_by_center({center: seen[center].checked(found[center], job.id) for center in seen})
+    if any(problems.values()):
+        raise refusal(problems, refusal_of(found).detail)
+    if split := job.recipe and job.recipe.split:
+        test, *folds = sum(inspection.rows_by_place for inspection in seen.values()).tolist()
+        if (split.test and not test) or not all(folds):
+            raise InputError("The split leaves an empty fold or test set. Choose fewer `folds`, or another `test`.")
+
+
+def table_problems(table: Table, request: Request, kinds: Mapping[str, Kind] | None = None) -> list[str]:
+    """All that a center can tell alone of a job with these terms. The lines quote values, so they stay there."""
+    kinds, recipe = kinds or table.kinds, request.recipe or RecipeDocument()
+    if wrong_way := genes_in_rows(table):
+        return list(map(str, wrong_way))
+    own_names = match(recipe.columns, kinds)
+    chosen = set(kinds if request.columns is None else match(request.columns, kinds).values())
+    chosen -= set(match(request.exclude, kinds).values())
+    unnamed = request.left_to_their_kind(kinds) if request.columns is None else chosen - set(own_names.values())
+    own_names |= {own: own for own in kinds if own in unnamed}
+    treatments = {
+        name: treatment
+        for name, treatment in treatments_of(recipe, tuple(own_names)).items()
+        if own_names[name] in chosen and kinds[own_names[name]] != "protected"
+        if treatment.has_levels or (treatment.is_number and kinds[own_names[name]] == "numeric")
+    }
+    if not treatments:
+        return []
+    return list(map(str, Inspection(table, request, treatments, own_names).run(table).mismatches()))
+
+
+def markers_not_stored(table: Table, party: Participant) -> list[str]:
+    """No stop: at another center the same number may be a real value, and this one has declared it rightly."""
+    if not (table.options.missing or table.options.column_missing):
+        return []
+    own_names = party.holding.own_names
+    names = []
+    for name, treatment in party.plan.treatments.items():
+        own_markers = table.markers(own_names[name]) if name in own_names else []
+        if not set(map(canonical, own_markers)) <= set(map(canonical, treatment.missing)):
+            names.append(name)
+    advice = (
+        "this center reads it with a missing-value marker that the parameters do not hold, so `transform` "
+        "would take that marker for a value. List it under `missing` in a recipe."
+    )
+    return [ColumnWarning.about(names, advice)] if names else []
 
 
 def mismatches_in(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
+    """A pass that only compares a table with a fit. A pass that writes features compares as it goes."""
     columns = fitted.applied_columns
     observer = Observer({name: column.treatment for name, column in columns.items()})
     comparison = Comparison(columns)
     for raw in RawReader(table, observer.inputs, locate(fitted, observer.inputs, table.kinds)):
         comparison.add(raw, observer.observe(raw))
     return comparison.mismatches()
+
+
+def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
+    """Also a column that is withheld only because `winsorize` flattened it, which the findings alone show."""
+    found = list(mismatches)
+    for name, column in fitted.columns.items():
+        ends = {(column.found.quantiles or {}).get(share) for share in column.treatment.winsorize or ()}
+        if column.found.passes_when_clamped is False and len(ends) == 1 and None not in ends:
+            found.append(Mismatch.of(name, "flattened", ""))
+    return [
+        each
+        for each in found
+        if each.cause in NEVER_ACCEPTED
+        or not (fitted.columns[each.column].treatment.accept or table.options.accepts(each.column))
+    ]
+
+
+def refuse_unlike_the_fit(found: Mapping[str, Sequence[Mismatch]]) -> None:
+    """`found` has each center's `not_accepted`."""
+    if causes := {each.cause for own in found.values() for each in own}:
+        raise refusal_of(found, SuspectValues if causes.issubset(RECIPES_FAULTS) else ContradictedFit)
 
 
 def mismatch_table(mismatches: list[Mismatch]) -> pd.DataFrame:
