@@ -12,8 +12,8 @@ ShowProgress = Callable[[float, str], None]  # the share that is done, from 0 to
 
 
 @contextmanager
-def progress(write_line: Callable[[str], None]) -> Iterator[ShowProgress]:
-    """Without a terminal, each step goes to `write_line`. So it does in a worker, whose runs share one screen."""
+def progress(write_line: Callable[[str], None] = lambda line: None) -> Iterator[ShowProgress]:
+    """Without a terminal, each step goes to `write_line`, if any. So too in a worker, whose runs share a screen."""
     if not sys.stderr.isatty() or threading.current_thread() is not threading.main_thread():
         yield lambda share, text: write_line(f"{text} ({share:.0%})")
         return

@@ -2,24 +2,25 @@
 
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from securefedyj.infra.data import misfits
-from securefedyj.infra.data.checking import mismatches_in
+from securefedyj.infra.data import checking
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.rows import TableRows
 from securefedyj.infra.data.tables import ReadOptions, Table, local_sources, open_frame, open_table
-from securefedyj.infra.report.mismatches import as_warnings
 from securefedyj.infra.site.policy import PolicySource, rehearsal_policy
-from securefedyj.infra.site.rehearsal import begin_rehearsal
+from securefedyj.infra.site.rehearsal import begin_rehearsal, why_withheld
 from securefedyj.parameters import Parameters
 from securefedyj.recipe import RecipeSource, as_document
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
-from securefedyj_core.errors import InputError, blamed_on
+from securefedyj_core.errors import InputError, SuspectValues, blamed_on
 from securefedyj_core.job.simulation import party_names
 from securefedyj_core.recipe import wording
+from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.request import Request
 
 
@@ -38,9 +39,10 @@ def simulate(
     """Fit by the real protocol, secret shares and encryption included, with one table per center.
 
     A table is a pandas or polars DataFrame, an Arrow table, or a path. `read` holds the options for reading them.
-    Without a `recipe`, all numeric columns get Yeo-Johnson, unless `columns` or `exclude` say otherwise.
-    `policy` holds keys of `[policy]`, or names a center.toml. Without it no guard is on.
-    After an exact fit, a center whose rows look unlike it gets a warning, as from `Parameters.check`.
+    Without a `recipe`, all numeric columns but ids, outcomes and dates get Yeo-Johnson, unless `columns` or
+    `exclude` say otherwise. `policy` holds keys of `[policy]`, or names a center.toml. Without it the defaults of a
+    real center hold, or with `exact`, which publishes every digit, no rule at all.
+    A marker, another unit and the like stop the fit, unless `read={"accept": [...]}` lists the column.
     `max_abs` is the public bound on |x|: a power of ten, up to 1e60.
 
     >>> import pandas as pd
@@ -50,7 +52,7 @@ def simulate(
     """
     terms = {"columns": _names(columns), "exclude": _names(exclude) or (), "standardize": standardize}
     request = Request.parse(terms | {"recipe": as_document(recipe), "exact": exact}, "The job")
-    rules = rehearsal_policy(policy)
+    rules = rehearsal_policy(policy, request.is_exact)
     centers = _by_center(frames)
     party_names(centers)  # refuses too few or too many, before a table is read
     rows = {}
@@ -58,24 +60,41 @@ def simulate(
         with blamed_on(name):
             table = _open(source, _options(read, name, centers), request)
         rows[name] = TableRows(table, table.kinds)
+    tables = {name: own.table for name, own in rows.items()}
 
-    simulation = begin_rehearsal(rows, request, max_abs, rules)
-    notes = [f"{name}: {warning}" for name, own in rows.items() for warning in own.table.warnings]
-    is_exact = request.privacy is None  # the warnings of a private fit must not depend on the rows
-    if policy is not None and is_exact:
-        for center in simulation.participants[: len(rows)]:
-            notes += [f"{center.name}: {warning}" for warning in misfits.short_scores(center)]
-    fitted = simulation.finish()
+    with _details_as_a_note():
+        checking.refuse_wrong_way_round(tables, request)
+        simulation = begin_rehearsal(rows, request, max_abs, rules)
+        checking.check_before_shares(tables, simulation.participants)
+        fitted = simulation.finish()
+        if request.privacy is None:
+            seen = {name: checking.mismatches_in(table, fitted) for name, table in tables.items()}
+            checking.refuse_unlike_the_fit({c: checking.not_accepted(tables[c], fitted, seen[c]) for c in seen})
 
-    if not fitted.is_plain or policy is not None:
-        notes += wording.what_was_left_out(fitted)
-    notes += wording.what_was_skipped(fitted, only_with_advice=True)
-    if is_exact:
-        for name, own in rows.items():
-            notes += [f"{name}: {warning}" for warning in as_warnings(mismatches_in(own.table, fitted))]
+    notes = [f"{name}: {warning}" for name, table in tables.items() for warning in table.warnings]
+    notes += notes_on(fitted, why_withheld(fitted, rows, request, max_abs, rules))
     for note in notes:
         warnings.warn(note, UserWarning, stacklevel=2)
     return Parameters(fitted)
+
+
+def notes_on(fitted: FittedRecipe, withheld: list[str]) -> list[str]:
+    """What a result does not show by itself. `withheld` says more than a real federation learns of those columns."""
+    told = {"withheld"} if withheld else set()
+    told |= {"empty"} if fitted.is_plain else set()
+    others = {name: column for name, column in fitted.columns.items() if column.status not in told}
+    left_out = wording.what_was_left_out(replace(fitted, columns=others))
+    return wording.what_was_skipped(fitted, only_with_advice=True) + withheld + left_out
+
+
+@contextmanager
+def _details_as_a_note() -> Iterator[None]:
+    """The tables are the caller's, so a traceback may show the values."""
+    try:
+        yield
+    except SuspectValues as error:
+        error.add_note(error.detail)
+        raise
 
 
 def _by_center(frames: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
@@ -95,7 +114,8 @@ def _options(read: Mapping[str, Any] | None, center: str, centers: Collection[st
         return ReadOptions.given(read, "python")
     by_center = {name: own for name, own in read.items() if name in centers and name not in ReadOptions.model_fields}
     for_all = {key: value for key, value in read.items() if key not in by_center}
-    return ReadOptions.given(for_all | dict(by_center.get(center, {})), "python")
+    options = ReadOptions.given(for_all | dict(by_center.get(center, {})), "python")
+    return options.model_copy(update={"accept": [*ReadOptions.given(for_all, "python").accept, *options.accept]})
 
 
 def _open(source: Any, options: ReadOptions, request: Request) -> Table:

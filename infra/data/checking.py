@@ -14,6 +14,7 @@ from securefedyj.infra.data.raw import RawReader
 from securefedyj.infra.data.tables import Table
 from securefedyj.infra.report.comparison import Comparison
 from securefedyj.infra.report.mismatches import ColumnWarning, Mismatch, refusal_of
+from securefedyj.infra.report.rules import is_clamped_to_one_value
 from securefedyj_core.errors import ContradictedFit, InputError, SuspectValues
 from securefedyj_core.job.columns import Kind
 from securefedyj_core.job.participant import Participant
@@ -27,8 +28,12 @@ from securefedyj_core.recipe.observing import Observer
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.treatment import treatments_of
 
-GENE_COLUMN = re.compile(r"(gene|feature|probe|probe_?set|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref")
-GENE_ID = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mir|miR|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_[a-z])?_at")
+GENE_COLUMN = re.compile(
+    r"(gene|feature|probe|probe_?set|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref"
+)
+GENE_ID = re.compile(
+    r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mir|miR|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_[a-z])?_at"
+)
 # Those that an alphabetical list starts with, and some that every panel has.
 GENE_SYMBOLS = {"A1BG", "A1CF", "A2M", "AAAS", "AACS", "DDX11L1", "WASH7P", "TSPAN6", "DPM1", "ACTB", "GAPDH", "B2M"}
 LEAST_GENES = 10
@@ -133,8 +138,7 @@ def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismat
     """Also a column that is withheld only because `winsorize` flattened it, which the findings alone show."""
     found = list(mismatches)
     for name, column in fitted.columns.items():
-        ends = {(column.found.quantiles or {}).get(share) for share in column.treatment.winsorize or ()}
-        if column.found.passes_when_clamped is False and len(ends) == 1 and None not in ends:
+        if column.status == "withheld" and is_clamped_to_one_value(column):
             found.append(Mismatch.of(name, "flattened", ""))
     return [
         each
@@ -142,6 +146,12 @@ def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismat
         if each.cause in NEVER_ACCEPTED
         or not (fitted.columns[each.column].treatment.accept or table.options.accepts(each.column))
     ]
+
+
+def stops_in(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
+    """How the rows contradict a fit, by a pass of its own."""
+    found = not_accepted(table, fitted, mismatches_in(table, fitted))
+    return [each for each in found if each.cause not in RECIPES_FAULTS]
 
 
 def refuse_unlike_the_fit(found: Mapping[str, Sequence[Mismatch]]) -> None:

@@ -6,12 +6,14 @@ The cluster gets the table's locations and the published parameters. It gets no 
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from securefedyj.infra.data.config import DatasetConfig
 from securefedyj.infra.data.dataset import NO_RECIPE, Dataset, stamp
 from securefedyj.infra.data.features import Staging
+from securefedyj.infra.data.inspection import Inspection
 from securefedyj.infra.data.passes import Harvest, Pass, merge_harvests, run_pass
 from securefedyj.infra.data.raw import HasMarkers
 from securefedyj.infra.data.tables import Source, Table
@@ -61,6 +63,13 @@ class ClusterDataset(Dataset):
     def _run_pass(self, table: Table, work: Pass) -> Harvest:
         return merge_harvests(self._map(run_pass, ((part, work) for part in work.partitions(table))), work)
 
+    def _inspect(self, inspection: Inspection) -> Inspection:
+        parts = self._map(_inspect_partition, ((inspection, part) for part in self.table.partitions()))
+        total = next(parts)
+        for part in parts:
+            total.merge(part)
+        return total
+
     def _write(self, fitted: FittedRecipe, product: str, staging: Staging) -> Written:
         options, work = self.config.write_options, []
         for number, part in enumerate(self.table.partitions()):
@@ -92,6 +101,10 @@ class ClusterDataset(Dataset):
             yield result
         if self._stamps != list(map(stamp, self._input.sources())):
             raise InputError("the dataset was replaced while it was being read. Run the job again.")
+
+
+def _inspect_partition(inspection: Inspection, table: Table) -> Inspection:
+    return deepcopy(inspection).run(table)  # tasks on one worker can share their arguments
 
 
 def _write_partition(

@@ -1,13 +1,15 @@
 """One dataset at a center, for the length of one job: what may be fitted, and the passes over it."""
 
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from securefedyj.infra.data import writing
+from securefedyj.infra.data import checking, writing
 from securefedyj.infra.data.config import DatasetConfig
 from securefedyj.infra.data.features import Staging
+from securefedyj.infra.data.inspection import Inspection
 from securefedyj.infra.data.passes import Harvest, Pass, run_pass
 from securefedyj.infra.data.raw import HasMarkers, RawReader, open_with_markers
 from securefedyj.infra.data.rows import TableRows
@@ -16,12 +18,16 @@ from securefedyj.infra.storage.folders import Store
 from securefedyj.infra.storage.s3 import S3Object, StorageError
 from securefedyj_core.errors import InputError, PolicyError
 from securefedyj_core.job.columns import Kind
+from securefedyj_core.job.participant import Participant
+from securefedyj_core.job.stops import Checked
 from securefedyj_core.names import match
 from securefedyj_core.recipe.applying import Application
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.treatment import FEATURE_KINDS
+
+log = logging.getLogger(__name__)
 
 COPY_TRIES = 3
 NO_RECIPE = Request()
@@ -68,8 +74,21 @@ class Dataset:
         self.config, self._input, self._spool, self._interrupt = config, source, spool, interrupt
         self.sources = self._pin()
         self.table = open_dataset(self.sources, config, recipe)
+        if isinstance(recipe, Request):
+            checking.refuse_wrong_way_round({"": self.table}, recipe)
         self.kinds = permitted_kinds(self.table, config)
         self.rows = TableRows(self.table, self.kinds, config.clip, self._run_pass)
+
+    def check(self, party: Participant, warn: Callable[[list[str]], None]) -> Checked:
+        """What to tell the others before the first share. In a private fit that is nothing, whatever the rows."""
+        warn(checking.markers_not_stored(self.table, party))
+        if party.job.privacy:
+            return Checked()
+        inspection = self._inspect(checking.inspection_for(self.table, party))
+        mismatches = inspection.mismatches()
+        for mismatch in mismatches:
+            log.warning("%s: %s", party.job.dataset, mismatch)
+        return inspection.checked(mismatches, party.job.id)
 
     def check_applicable(self, fitted: FittedRecipe) -> None:
         """Refuse, before anything is written, parameters that this dataset cannot or may not go through."""
@@ -82,15 +101,24 @@ class Dataset:
                 raise PolicyError(f'column "{own}" must pass through, but this version transforms it. Fit without it.')
 
     def transform(self, fitted: FittedRecipe, staging: Staging) -> writing.Written:
-        """Write every product of the fit, and return what there is to tell of the features."""
-        written = {product: self._write(fitted, product, staging) for product in writing.products(fitted.recipe)}
-        return written[writing.FEATURES]
+        """Stage every product of the fit, unless the rows contradict it. Returns what there is to tell."""
+        features, *others = writing.products(fitted.recipe)
+        written = self._write(fitted, features, staging)
+        written.unheeded = checking.not_accepted(self.table, fitted, written.mismatches)
+        if fitted.privacy is None:
+            checking.refuse_unlike_the_fit({"": written.unheeded})
+        for product in others:
+            self._write(fitted, product, staging)
+        return written
 
     def close(self) -> None:
         """Nothing is held open; the job removes the copy with its spool."""
 
     def _run_pass(self, table: Table, work: Pass) -> Harvest:
         return run_pass(table, work, self._interrupt)
+
+    def _inspect(self, inspection: Inspection) -> Inspection:
+        return inspection.run(self.table, self._interrupt)
 
     def _write(self, fitted: FittedRecipe, product: str, staging: Staging) -> writing.Written:
         path, options = self._spool / "product", self.config.write_options

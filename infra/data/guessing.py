@@ -10,25 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from securefedyj.infra.data.misfits import ID_NAME, LEAST_ROWS, MOST_CLASSES, OUTCOME_NAME
 from securefedyj.infra.data.profiles import LabelCounts, Profile, profiles
 from securefedyj.infra.data.raw import why_not_numeric
 from securefedyj.infra.data.tables import Table
 from securefedyj_core.names import folded
 from securefedyj_core.recipe.levels import FLAG_WORDS, Level, spelled
+from securefedyj_core.recipe.roles import is_an_id, outcomes, patient_column
 
 PERSONAL_NAME = re.compile(
     r"name$|(^|[\W_])(first|last|maiden|address|street|city|zip|postcode|phone|e-?mail|ssn|passport|drivers|dob"
     r"|birth(date|day|place)?)($|[\W_])",
     re.IGNORECASE,
 )
-PATIENT_NAME = re.compile(r"patient|subject|participant|person|record|mrn", re.IGNORECASE)
-ONLY_A_PATIENT = re.compile(r"(patient|subject|participant|person)[\W_]?(no|nr|num|number|code|key)?", re.IGNORECASE)
-FURTHER_OUTCOME_NAME = re.compile(
-    r"(^|[\W_])(death|died|dead|mortality|survived|classification)$|^status$|^(os|dfs|dss|pfs)_(status|months|time)$",
-    re.IGNORECASE,
-)
 
+LEAST_ROWS = 20  # in fewer, consecutive numbers or a few values can be chance
+MOST_CLASSES = 10
 MOST_LEVELS = 20
 MOST_WORDS = 3  # that may be markers, in a column of numbers
 MOST_COLUMNS_WITH_CODES = 200  # in a wider table, small whole numbers are counts, such as a gene's reads
@@ -41,16 +37,10 @@ class Guess:
     omits_labels: bool = False  # for the person at the table, and not for the file
 
 
-def patient_column(table: Table) -> str | None:
-    ids = [name for name in table.kinds if _is_named_like_an_id(name)]
-    of_patients = [name for name in ids if PATIENT_NAME.search(name)]
-    return next(iter(of_patients + ids), None)
-
-
 def guesses(table: Table) -> dict[str, Guess]:
     """For the columns that are not ordinary numbers."""
-    found = profiles(table, patient_column(table))
-    outcomes = _outcomes(found)
+    found = profiles(table, patient_column(table.kinds))
+    to_predict = _outcomes(found)
     takes_codes = len(found) <= MOST_COLUMNS_WITH_CODES
     spellings = Counter(map(folded, found))
     taken = set(found)
@@ -58,9 +48,9 @@ def guesses(table: Table) -> dict[str, Guess]:
     for name, profile in found.items():
         if spellings[folded(name)] > 1:
             continue  # a recipe cannot tell it from its twin
-        if _is_named_like_an_id(name) or _numbers_the_rows(profile):
+        if is_an_id(name) or _numbers_the_rows(profile):
             result[name] = Guess("Looks like an id.", {"kind": "passthrough"})
-        elif name in outcomes:
+        elif name in to_predict:
             result[name] = Guess("Looks like the outcome, which is no feature.", {"kind": "passthrough"})
         elif profile.sample is None and PERSONAL_NAME.search(name):
             result[name] = Guess("May identify a person.", {"kind": "drop"})
@@ -69,10 +59,6 @@ def guesses(table: Table) -> dict[str, Guess]:
         elif guess := _of_numbers(profile, takes_codes):
             result[name] = _without_clashes(name, guess, taken)
     return result
-
-
-def _is_named_like_an_id(name: str) -> bool:
-    return bool(ID_NAME.search(name) or ONLY_A_PATIENT.fullmatch(name))
 
 
 def _numbers_the_rows(profile: Profile) -> bool:
@@ -84,7 +70,7 @@ def _numbers_the_rows(profile: Profile) -> bool:
 
 def _outcomes(found: dict[str, Profile]) -> list[str]:
     """By name, or else a last column of small whole numbers."""
-    if named := [name for name in found if OUTCOME_NAME.search(name) or FURTHER_OUTCOME_NAME.search(name)]:
+    if named := outcomes(found):
         return named
     last = list(found)[-1]
     values = found[last].sample
@@ -145,11 +131,14 @@ def _of_labels(labels: LabelCounts, markers: list[int | float]) -> Guess | None:
     levels = [level for level in _with_gaps_filled(levels) if level not in markers]
     omits_labels = not seen <= {*common, *map(spelled, levels)}
     reason = 'A few levels. For ordered ones, add encode = "ordinal".'
-    return Guess(reason, {"kind": "category", "levels": levels, **missing}, omits_labels)
+    rare = {"unlisted": "other"} if omits_labels else {}
+    return Guess(reason, {"kind": "category", "levels": levels, **missing, **rare}, omits_labels)
 
 
 def _as_level(label: str, spelling: str) -> Level:
-    return int(label) if re.fullmatch(r"-?[0-9]{1,15}", label) else spelling
+    """A padded code stays text, which keeps 0389 apart from 389."""
+    is_padded = re.fullmatch(r"0[0-9]+", spelling)
+    return int(label) if re.fullmatch(r"-?[0-9]{1,15}", label) and not is_padded else spelling
 
 
 def _in_order(levels: list[Level]) -> list[Level]:

@@ -1,28 +1,22 @@
-"""Tries a recipe on one local table, and finds at once all that would stop a job or spoil its features."""
+"""Tries a recipe on one local table, and finds at once all the columns that it cannot take."""
 
 import difflib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from securefedyj.infra.data.raw import RawReader, why_not_numeric
 from securefedyj.infra.data.tables import Table
-from securefedyj.infra.report.comparison import Comparison
 from securefedyj_core.job.columns import text_fault
 from securefedyj_core.names import match
 from securefedyj_core.recipe.document import RecipeDocument
-from securefedyj_core.recipe.fitted import ColumnFindings, FittedColumn
 from securefedyj_core.recipe.observing import Observer
 from securefedyj_core.recipe.problems import place_of, problems_of
+from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.treatment import Treatment, treatments_of
 
 FLOORS = {"box-cox": 0, "log1p": -1}  # each transform takes the values above
-
-
-class Trial(NamedTuple):
-    problems: list[str]  # each would stop a job
-    warnings: list[str]
 
 
 def sound_part(document: Mapping[str, Any]) -> RecipeDocument:
@@ -42,11 +36,12 @@ def sound_part(document: Mapping[str, Any]) -> RecipeDocument:
     return RecipeDocument.model_validate({**sound, "columns": columns})
 
 
-def try_on(table: Table, recipe: RecipeDocument) -> Trial:
+def try_on(table: Table, recipe: RecipeDocument) -> list[str]:
     own_names = match(dict.fromkeys([*recipe.columns, *recipe.split_columns]), table.kinds)
     named = set(own_names.values())
     unnamed = [own for own in table.kinds if own not in named]
-    by_default = [own for own in unnamed if table.kinds[own] != "text"]
+    may_be_features = Request.model_construct(recipe=recipe).left_to_their_kind(table.kinds)
+    by_default = [own for own in may_be_features if table.kinds[own] != "text"]
     treatments = treatments_of(recipe, (*recipe.columns, *by_default))
     own_names |= {own: own for own in by_default}
 
@@ -61,8 +56,8 @@ def try_on(table: Table, recipe: RecipeDocument) -> Trial:
         else:
             readable[name] = treatment
 
-    of_values = _try_values(table, readable, own_names) if readable else Trial([], [])
-    return Trial(problems + of_values.problems, table.warnings + of_values.warnings)
+    floored = {name: each for name, each in readable.items() if each.is_number and each.transform in FLOORS}
+    return problems + (_below_their_floor(table, floored, own_names) if floored else [])
 
 
 def _absences(
@@ -80,27 +75,18 @@ def _absences(
             yield f"[split]: {lacks(name)} Correct `by`."
 
 
-def _try_values(table: Table, treatments: Mapping[str, Treatment], own_names: Mapping[str, str]) -> Trial:
+def _below_their_floor(table: Table, treatments: Mapping[str, Treatment], own_names: Mapping[str, str]) -> list[str]:
     observer = Observer(treatments)
-    # Nothing is fitted yet, so only the rules that need no published value can find anything.
-    comparison = Comparison({name: FittedColumn(each, "kept", ColumnFindings()) for name, each in treatments.items()})
     lowest = np.full(len(treatments), np.inf)
     for raw in RawReader(table, observer.inputs, own_names):
         observed = observer.observe(raw)
-        comparison.add(raw, observed)
         lowest = np.fmin(lowest, np.fmin.reduce(observed.values, axis=1, initial=np.inf))
 
     problems = []
     for (name, treatment), low in zip(treatments.items(), lowest, strict=True):
-        floor = FLOORS.get(treatment.transform) if treatment.is_number else None
-        if floor is not None and low <= floor:
+        if low <= (floor := FLOORS[treatment.transform]):
             problems.append(
                 f'column "{name}": "{treatment.transform}" needs values above {floor}, and the table has others. '
                 "Set `missing` or `valid`, or choose another transform."
             )
-
-    warnings = {each.column: f"{each.message} {each.detail}" for each in comparison.mismatches()}
-    for name, labels in comparison.counts.unlisted_examples.items():
-        examples = ", ".join(f'"{label:.40}"' for label in labels)
-        warnings.setdefault(name, f"a few of its values are unlisted, and so count as missing, such as {examples}.")
-    return Trial(problems, [f'column "{name}": {warning}' for name, warning in warnings.items()])
+    return problems

@@ -58,6 +58,7 @@ class Written:
     comparison: Comparison | None = None
     shapes: Shapes | None = None  # only for a report
     rows: int = 0
+    unheeded: Sequence[Mismatch] = ()  # those that would have stopped the job, were it not private
 
     def merge(self, other: "Written") -> None:
         """Take in another partition. Do that before asking for the warnings."""
@@ -74,7 +75,7 @@ class Written:
 
     @property
     def warnings(self) -> list[str]:
-        return as_warnings(self.mismatches) + self.notes
+        return as_warnings(self.unheeded) + self.notes
 
 
 def write_product(
@@ -125,7 +126,7 @@ def write_features(
 
     row_of = {name: row for row, name in enumerate(absent)}
     columns = [Computed(name, row_of[name]) if passed is None else Passed(name, passed) for name, passed in outputs]
-    written.notes += table.write(sink, options.format, reader.numeric, reader.texts, columns, compute)
+    table.write(sink, options.format, reader.numeric, reader.texts, columns, compute)
     return written
 
 
@@ -144,7 +145,7 @@ def write_inverse(table: Table, fitted: FittedRecipe, sink: BinaryIO, file_forma
     def compute(numbers: Floats, texts: list[pa.Array]) -> Floats:
         return application.unscale(reader.convert(numbers, texts).numbers_of(application.inputs.numbers))
 
-    written.notes += table.write(sink, file_format, reader.numeric, [], columns, compute)
+    table.write(sink, file_format, reader.numeric, [], columns, compute)
     return written
 
 
@@ -165,6 +166,7 @@ def report_page(
         for name, column in counts.columns.items()
         if column.treatment.is_number
     ]
+    seen = as_warnings(written.mismatches) + written.notes  # also what `accept` has settled
     report = Report(
         center=center,
         columns=numbers,
@@ -172,7 +174,7 @@ def report_page(
         dataset=dataset,
         version=version or fitted.version,
         guarantee=fitted.privacy.guarantee if fitted.privacy else None,
-        warnings=list(dict.fromkeys([*written.warnings, *warnings, *wording.what_is_uncertain(fitted)])),
+        warnings=list(dict.fromkeys([*seen, *warnings, *wording.what_is_uncertain(fitted)])),
         mismatches=written.mismatches,
         work=work_by_column(counts, fitted.is_plain),
         levels=work_by_level(counts),
@@ -201,4 +203,5 @@ def _write_split(
         interrupt()
         return splitter.places(reader.convert(numbers, texts))[None].astype(float)
 
-    return Written(table.write(sink, file_format, reader.numeric, reader.texts, [Computed(SPLIT, 0)], compute))
+    table.write(sink, file_format, reader.numeric, reader.texts, [Computed(SPLIT, 0)], compute)
+    return Written([])

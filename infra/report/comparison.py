@@ -4,14 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from securefedyj.infra.report.counts import CellCounts
 from securefedyj.infra.report.mismatches import Mismatch
-from securefedyj.infra.report.rules import LEAST_VALUES, mismatched_numbers
+from securefedyj.infra.report.rules import collapsed, is_clamped_to_one_value, mismatched_numbers
 from securefedyj.infra.report.sample import Sample
+from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.observing import Observed, RawRows
-
-# A recipe may leave rare levels out on purpose.
-LEAST_UNLISTED = 5
-LEAST_UNLISTED_SHARE = 0.05
 
 
 class Comparison:
@@ -36,18 +33,19 @@ class Comparison:
     def mismatches(self) -> list[Mismatch]:
         """At most one for each column, in the order of the columns."""
         (values,) = self._sample.layers
-        found = [*mismatched_numbers(self._numbers, values), *self._mismatched_levels()]
-        by_column = {mismatch.column: mismatch for mismatch in found}
+        found = [*mismatched_numbers(self._numbers, values), *self._flattened(), *self._unlisted()]
+        found += collapsed(self._numbers, values)
+        by_column = {mismatch.column: mismatch for mismatch in reversed(found)}
         return [by_column[name] for name in self._columns if name in by_column]
 
-    def _mismatched_levels(self) -> Iterator[Mismatch]:
-        for index, (name, column) in enumerate(self._columns.items()):
-            if not column.treatment.has_levels:
-                continue
-            unlisted = int(self.counts.rejected[index])
-            values = unlisted + int(self.counts.usable[index])
-            if values < LEAST_VALUES or unlisted < max(LEAST_UNLISTED, LEAST_UNLISTED_SHARE * values):
-                continue
-            examples = ", ".join(f'"{label:.40}"' for label in self.counts.unlisted_examples[name])
-            cause = "flag" if column.treatment.kind == "flag" else "unlisted"
-            yield Mismatch.of(name, cause, f"{unlisted:,} of {values:,} values, such as {examples}.")
+    def _flattened(self) -> Iterator[Mismatch]:
+        for (name, column), clamped in zip(self._columns.items(), self.counts.clamped.tolist(), strict=True):
+            if clamped and is_clamped_to_one_value(column):
+                yield Mismatch.of(name, "flattened", f"{clamped:,} of its values here differ from that one.")
+
+    def _unlisted(self) -> Iterator[Mismatch]:
+        for (name, column), unlisted in zip(self._columns.items(), self.counts.rejected.tolist(), strict=True):
+            if unlisted and column.treatment.has_levels and column.treatment.unlisted == "refuse":
+                examples = ", ".join(f'"{label:.40}"' for label in self.counts.unlisted_examples[name])
+                cause: Cause = "unlisted" if column.treatment.levels else "flag"
+                yield Mismatch.of(name, cause, f"{unlisted:,} of {self.counts.rows:,} rows, such as {examples}.")

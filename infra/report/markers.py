@@ -17,6 +17,7 @@ FROM_A_NEGATIVE_NEAREST = 3  # where other values are negative too, -1 may just 
 LEAST_GAP_TO_A_NEGATIVE = 2
 RANGES_FROM_A_SCORE = 3  # 99 beside a score from 0 to 10, but not 9 beside one from 1 to 5
 
+LEAST_LONE_MARKER = 99  # in size. With no other value beside it, -1 or 9 may be a code
 HIGH_MARKERS = [9, 99.9, 999.9, 9999.9, 88, 888, 8888, 777, 7777, 998, 9998, *(10**nines - 1 for nines in range(2, 11))]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import jinja2
+from markupsafe import Markup
 
 from securefedyj.infra.report import plots
 from securefedyj.infra.report.mismatches import ColumnWarning, Mismatch
@@ -81,8 +82,16 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = lambda count: "–" if count is None else f"{count:,}"
+    environment.filters["with_code"] = _with_code
     environment.globals.update(width=plots.WIDTH, height=plots.HEIGHT)
     return environment.get_template("page.html")
+
+
+def _with_code(sentence: str) -> Markup:
+    """A message has its options in backticks. A column's name, in double quotes, stays as it is."""
+    pieces = re.split(r'("[^"]*"|`[^`"]+`)', sentence)
+    is_option = re.compile(r'`[^`"]+`').fullmatch
+    return Markup().join(Markup("<code>{}</code>").format(it[1:-1]) if is_option(it) else it for it in pieces)
 
 
 def _columns_of(warning: str) -> Sequence[str]:

@@ -7,6 +7,7 @@ their *own* standard deviations from the pooled middle. All rules work on quanti
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -15,7 +16,10 @@ from securefedyj.infra.report.mismatches import Mismatch
 from securefedyj.infra.report.ordered import TAIL, TAILS_APART, Ordered
 from securefedyj.infra.report.yardstick import Yardsticks
 from securefedyj_core.arrays import Bools, Floats
+from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
+from securefedyj_core.recipe.scaling import number_map
+from securefedyj_core.statistics.power.transform import NamedTransform
 
 LEAST_VALUES = 20  # fewer can look like anything
 
@@ -30,6 +34,7 @@ FAR = 4  # in pooled standard deviations
 FAR_TAIL = 8
 NARROW = 0.02
 LEAST_FACTOR = 1.5
+FLAG_TOLERANCE = 0.25  # the mean and std are published to half a standard error
 
 
 def mismatched_numbers(columns: Mapping[str, FittedColumn], values: Floats) -> Iterator[Mismatch]:
@@ -40,6 +45,31 @@ def mismatched_numbers(columns: Mapping[str, FittedColumn], values: Floats) -> I
     for index in np.flatnonzero(rules.suspects()).tolist():
         if mismatch := rules.judge(index):
             yield mismatch
+
+
+def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismatch]:
+    """Without scaling, a large |λ| can press a tight column into the last digits of one number."""
+    rows = {
+        name: row
+        for row, (name, column) in enumerate(columns.items())
+        if column.treatment.scale == "none" and column.lambda_ is not None and column.status != "constant"
+    }
+    if not rows:
+        return []
+    ordered = Ordered.of(values[list(rows.values())])
+    maps = {name: number_map(name, columns[name]) for name in rows}
+    lows, highs = np.array([each.clamp for each in maps.values()]).T
+    ends = np.column_stack([ordered.quantile(share).clip(lows, highs) for share in (TAIL, 1 - TAIL)])
+    is_collapsed = NamedTransform({name: each.power for name, each in maps.items()}).collapses(ends)
+    return [
+        Mismatch.of(name, "collapsed", f"Its λ is {columns[name].lambda_:.3g}.")
+        for name in compress(rows, is_collapsed)
+    ]
+
+
+def is_clamped_to_one_value(column: FittedColumn) -> bool:
+    shares, quantiles = column.treatment.winsorize, column.found.quantiles
+    return bool(shares and quantiles and quantiles[shares[0]] == quantiles[shares[1]])
 
 
 class _Rules:
@@ -127,7 +157,7 @@ class _Rules:
             return None
         return Mismatch.of(self._names[index], "constant", f"{differing / len(values):.0%} of its values differ.")
 
-    def _marker(self, index: int, marker: float, cause: str) -> Mismatch:
+    def _marker(self, index: int, marker: float, cause: Cause) -> Mismatch:
         share = np.mean(self._all.column(index) == marker)
         return Mismatch.of(self._names[index], cause, f"{100 * share:.3g}% of its values are {marker:.10g}.")
 
@@ -137,7 +167,8 @@ class _Rules:
         if math.isnan(self._z_median[index]):
             # The fit published λ at most. Were 0 the usual value, the long tail above it would make λ negative.
             is_zero = self._median[index] == 0
-            return not is_zero or (column.lambda_ is not None and 0 < column.lambda_ < 2)
+            is_long_tailed = column.lambda_ is None or not 0 < column.lambda_ < 2
+            return not is_long_tailed if is_zero else abs(self._median[index]) >= markers.LEAST_LONE_MARKER
         return bool(self._is_apart[index]) and not _is_a_flag(column)
 
     def _misplaced(self, index: int) -> Mismatch | None:
@@ -187,4 +218,4 @@ def _is_a_flag(column: FittedColumn) -> bool:
     if column.found.standard is None:
         return set((column.found.quantiles or {}).values()) <= {0, 1}
     z_of_zero, z_of_one = Yardsticks([column]).z(np.array([[0.0, 1.0]]))[0]
-    return math.isclose(z_of_zero * z_of_one, -1, rel_tol=1e-4)
+    return math.isclose(z_of_zero * z_of_one, -1, rel_tol=FLAG_TOLERANCE)

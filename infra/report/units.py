@@ -1,6 +1,8 @@
-"""Guesses the factor that would bring a center's values to those of the other centers."""
+"""Reads a unit that a file states, and guesses the factor that would bring a center's values to the others'."""
 
 import math
+import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +37,41 @@ CONVERSIONS = [
     Conversion(12, "years", "months", ("age", "time")),
     Conversion(365.25, "years", "days", ("age", "time")),
 ]
+
+PREFIXES = {"k": 3, "": 0, "d": -1, "c": -2, "m": -3, "u": -6, "μ": -6, "mc": -6, "n": -9, "p": -12, "f": -15}
+# An equivalent is a mole or half of one, and an international unit is an enzyme's unit.
+BASES = {"g": "g", "mol": "mol", "eq": "mol", "l": "L", "m": "m", "iu": "U", "u": "U", "kat": "kat", "pa": "Pa"}
+METRIC = re.compile(f"({'|'.join(PREFIXES)})({'|'.join(BASES)})")
+OTHER_UNITS = {
+    "lb": r"lbs?|lbav|pounds?",
+    "in": r"in|ini|inch(es)?",
+    "mmHg": r"mmhg|torr",
+    "°C": r"(°|deg)c|cel|celsius",
+    "°F": r"(°|deg)f|fahrenheit",
+    "%": r"%|percent",
+    "years": r"y|yrs?|years?",
+    "months": r"mos?|months?",
+    "weeks": r"wks?|weeks?",
+    "days": r"d|days?",
+    "hours": r"h|hrs?|hours?",
+    "minutes": r"mins?|minutes?",
+    "seconds": r"s|secs?|seconds?",
+    "milliseconds": r"ms|msec",
+}
+
+
+def standard_unit(text: str) -> str | None:
+    """One text for µg/L, ug/l and ng/mL. None for a unit that we do not know."""
+    plain = re.sub(r"[\s\[\]_.]", "", unicodedata.normalize("NFKC", text).casefold())
+    if not plain:
+        return None
+    if other := next((name for name, spellings in OTHER_UNITS.items() if re.fullmatch(spellings, plain)), None):
+        return other
+    parts = [found.groups() for part in plain.split("/") if (found := METRIC.fullmatch(part))]
+    if len(parts) != plain.count("/") + 1 or len(parts) > 2:
+        return None
+    exponent = PREFIXES[parts[0][0]] - sum(PREFIXES[prefix] for prefix, _ in parts[1:])
+    return f"1e{exponent} {'/'.join(BASES[base] for _, base in parts)}"
 
 
 def estimate_factor(column: FittedColumn, values: Floats) -> float:

@@ -4,7 +4,8 @@ from argparse import Namespace
 from functools import partial
 
 from securefedyj.cli.console import say
-from securefedyj.cli.local_files import read_options, refuse_to_replace
+from securefedyj.cli.local_files import read_options, refuse_to_replace, with_flags
+from securefedyj.infra.data.checking import not_accepted, refuse_unlike_the_fit
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.tables import Table, local_sources, open_table, table_stem
 from securefedyj.infra.data.writing import Format, WriteOptions, Written, report_page, write_features, write_inverse
@@ -30,8 +31,10 @@ def apply(arguments: Namespace) -> None:
         written = _write(table, fitted, arguments)
     except SecureFedYJError as error:  # the file is the user's own, and nobody else hears this
         detail = f" ({' '.join(error.detail.split())})" if error.detail else ""
-        raise SecureFedYJError(f"{arguments.file}: {error}{detail}") from None
-    for warning in table.warnings + written.warnings:
+        raise SecureFedYJError(f"{arguments.file}: {with_flags(error, center='')}{detail}") from None
+    for note in table.warnings:
+        say(f"note: {note}")
+    for warning in written.warnings:
         say(f"warning: {warning}")
     say(f"Wrote {arguments.out} and {arguments.report}." if arguments.report else f"Wrote {arguments.out}.")
 
@@ -54,7 +57,7 @@ def _check_outputs(arguments: Namespace) -> None:
 
 
 def _write(table: Table, fitted: FittedRecipe, arguments: Namespace) -> Written:
-    """If the report cannot be written, the output is not written either."""
+    """If the rows contradict the fit, or the report cannot be written, the output is not written either."""
     like_the_input: Format = "parquet" if table.is_parquet else "csv"
     file_format = arguments.format or BY_SUFFIX.get(arguments.out.suffix.lower(), like_the_input)
     with whole_file(arguments.out) as sink:
@@ -62,6 +65,7 @@ def _write(table: Table, fitted: FittedRecipe, arguments: Namespace) -> Written:
             return write_inverse(table, fitted, sink, file_format)
         options = WriteOptions(file_format, arguments.clip, report=arguments.report is not None)
         written = write_features(table, fitted, sink, options)
+        refuse_unlike_the_fit({"": not_accepted(table, fitted, written.mismatches)})
         if arguments.report:
             name = arguments.file.name
             page = report_page(table_stem(name), fitted, written, dataset=name, warnings=table.warnings)

@@ -4,29 +4,42 @@ import os
 import shutil
 import tempfile
 from argparse import Namespace
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from securefedyj.cli.arguments.reading import reading_for
 from securefedyj.cli.console import print_table, say
 from securefedyj.cli.terms import request_of
+from securefedyj.infra.data import checking
 from securefedyj.infra.data.overview import DESCRIPTION_FILE
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.rows import TableRows, faults
 from securefedyj.infra.data.tables import LocalFile, ReadOptions, Table, local_sources, open_table, table_stem
 from securefedyj.infra.data.writing import FEATURES, Format, products
 from securefedyj.infra.site.history import RUN_FILE
+from securefedyj.infra.site.policy import rehearsal_policy
+from securefedyj.infra.site.rehearsal import begin_rehearsal
 from securefedyj.parameters import Parameters, fitted_recipe
+from securefedyj.simulation import notes_on
 from securefedyj_core.channel.identity import Name
 from securefedyj_core.errors import InputError, SecureFedYJError, blamed_on
 from securefedyj_core.job.agreement import select_for
-from securefedyj_core.job.simulation import party_names
+from securefedyj_core.job.simulation import Simulation, party_names
 from securefedyj_core.recipe import wording
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 from securefedyj_core.records import Record
+
+FLAGS = {
+    "transposed": "--transposed",
+    "exclude": "--exclude COLUMN",
+    "missing": "--missing {}COLUMN=MARKER",
+    "factor": "--factor {}COLUMN=NUMBER",
+    "accept": "--accept {}COLUMN",
+}
 
 
 class _Named(Record):
@@ -52,43 +65,9 @@ class LocalCenter(NamedTuple):
 
 
 def read_options(arguments: Namespace, center: str = "", centers: Collection[str] = ()) -> ReadOptions:
-    """The flags hold for every center, but for a factor that is given as CENTER:COLUMN=NUMBER."""
     if arguments.clip is not None and not 0 < arguments.clip < float("inf"):
         raise InputError("--clip must be a positive number, such as 10.")
-    options: dict[str, Any] = {name: getattr(arguments, name, None) for name in ReadOptions.model_fields}
-    options |= {"missing": [], "column_missing": {}}
-    for text in arguments.missing:
-        column, _, marker = text.rpartition("=")
-        if column:
-            options["column_missing"].setdefault(column, []).append(marker)
-        else:
-            options["missing"].append(marker)
-    options["rename"] = _pairs(arguments.rename, "--rename takes OLD=NEW")
-    options["factor"] = {}
-    for target, factor in _pairs(arguments.factor, "--factor takes COLUMN=NUMBER").items():
-        owner, _, column = target.partition(":")
-        if not column or owner not in centers:
-            options["factor"][target] = factor
-        elif owner == center:
-            options["factor"][column] = factor
-    options["accept"] = []
-    for target in arguments.accept:
-        owner, _, column = target.partition(":")
-        if not column or owner not in centers:
-            options["accept"].append(target)
-        elif owner == center:
-            options["accept"].append(column)
-    return ReadOptions.given(options, "flags")
-
-
-def _pairs(texts: list[str], usage: str) -> dict[str, str]:
-    pairs = {}
-    for text in texts:
-        name, _, value = text.rpartition("=")
-        if not (name and value):
-            raise InputError(f'{usage}, not "{text}".')
-        pairs[name] = value
-    return pairs
+    return ReadOptions.given(reading_for(arguments, center, centers), "flags")
 
 
 def open_centers(arguments: Namespace) -> list[LocalCenter]:
@@ -104,10 +83,9 @@ def open_centers(arguments: Namespace) -> list[LocalCenter]:
             with blamed_on(name):
                 files = local_sources(path)
                 table = open_with_markers(partial(open_table, files), options[name], request)
-            for warning in table.warnings:
-                say(f"warning: {name}: {warning}")
             file_format: Format = arguments.format or ("parquet" if table.is_parquet else "csv")
             centers.append(LocalCenter(name, files, table, file_format))
+    say_by_center("note", {center.name: center.table.warnings for center in centers})
     recipe = request.recipe or RecipeDocument()
     outputs = [PARAMETERS_FILE, RUN_FILE] + [DESCRIPTION_FILE] * recipe.describe
     for center in centers:
@@ -115,10 +93,31 @@ def open_centers(arguments: Namespace) -> list[LocalCenter]:
     for output in outputs:
         refuse_to_replace(arguments.out / output, paths.values())
     with details_kept_apart(centers):
-        select_for(request, {center.name: TableRows(center.table, center.table.kinds).offer for center in centers})
+        checking.refuse_wrong_way_round({center.name: center.table for center in centers}, request)
+        select_for(request, {name: rows.offer for name, rows in rows_of(centers).items()})
     if len(parties) > len(centers):
         say(f'Two centers need a third party, so a helper that holds no data is added as "{parties[-1]}".')
     return centers
+
+
+def rows_of(centers: list[LocalCenter], clip: float | None = None) -> dict[str, TableRows]:
+    return {center.name: TableRows(center.table, center.table.kinds, clip) for center in centers}
+
+
+def begin_checked(centers: list[LocalCenter], arguments: Namespace) -> Simulation:
+    """Refuses all that real centers would before their first share."""
+    request = request_of(arguments)
+    policy = rehearsal_policy(arguments.policy, request.is_exact)
+    with details_kept_apart(centers):
+        simulation = begin_rehearsal(rows_of(centers, arguments.clip), request, arguments.max_abs, policy)
+        checking.check_before_shares({center.name: center.table for center in centers}, simulation.participants)
+    return simulation
+
+
+def say_by_center(kind: str, texts: Mapping[str, Sequence[str]]) -> None:
+    """One line for each text, however many centers have it."""
+    for text in dict.fromkeys(text for own in texts.values() for text in own):
+        say(f"{kind}: {', '.join(center for center, own in texts.items() if text in own)}: {text}")
 
 
 def refuse_to_replace(output: Path, inputs: Iterable[Path]) -> None:
@@ -151,11 +150,20 @@ def details_kept_apart(centers: list[LocalCenter]) -> Iterator[None]:
     """As in a real federation, a refusal's rows and cells go to the center's own log, and not on the screen."""
     try:
         yield
-    except SecureFedYJError as error:
+    except SecureFedYJError as refusal:
+        error = with_flags(refusal)
         at_fault = [center for center in centers if center.name in (error.party or "").split(", ")]
         if not (details := [error.detail] * bool(error.detail) + [f for c in at_fault for f in faults(c.table)]):
-            raise
+            raise error from None
         raise type(error)(f"{error} The center's own log has the details: {keep_log([str(error), *details])}") from None
+
+
+def with_flags(error: SecureFedYJError, center: str = "CENTER:") -> SecureFedYJError:
+    """A stop names options as center.toml and recipes do. This adds how the command line spells them."""
+    flags = [flag.format(center) for option, flag in FLAGS.items() if f"`{option}`" in error.message]
+    if "`accept`" not in error.message:
+        return error
+    return type(error)(f"{error.message} As flags: {', '.join(flags)}.", error.detail, party=error.party)
 
 
 def keep_log(lines: Iterable[str]) -> str:
@@ -178,12 +186,11 @@ def whole_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(scratch)
 
 
-def print_parameters(parameters: Parameters) -> None:
+def print_parameters(parameters: Parameters, withheld: Sequence[str] = ()) -> None:
     rows = list(parameters.to_frame().itertuples())
     print_table(["column", "lambda", "mean", "std", "status"], rows, f" in {PARAMETERS_FILE}")
     fitted = fitted_recipe(parameters)
-    notes = wording.what_was_skipped(fitted) + wording.what_was_left_out(fitted) + wording.what_is_uncertain(fitted)
-    for note in notes:
+    for note in notes_on(fitted, list(withheld)) + wording.what_is_uncertain(fitted):
         say(f"note: {note}")
     if fitted.privacy:
         say(f"These parameters are {fitted.privacy.guarantee}. The features and the reports are not.")

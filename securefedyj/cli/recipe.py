@@ -7,9 +7,10 @@ from pathlib import Path
 
 from securefedyj.cli.console import plain, say
 from securefedyj.cli.local_files import read_options
+from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.drafting import draft
 from securefedyj.infra.data.foresight import foresee
-from securefedyj.infra.data.guessing import guesses, patient_column
+from securefedyj.infra.data.guessing import guesses
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.rows import TableRows
 from securefedyj.infra.data.tables import Table, local_sources, open_table
@@ -21,20 +22,21 @@ from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError, SecureFedYJError, listed
 from securefedyj_core.recipe.problems import problems_of
 from securefedyj_core.recipe.request import Request
+from securefedyj_core.recipe.roles import patient_column
 from securefedyj_core.recipe.wording import what_is_published
 
 
 def init(arguments: Namespace) -> None:
     table = _open(arguments.file, arguments, Request())
     found = guesses(table)
-    sys.stdout.buffer.write(draft(found, patient_column(table)).encode())  # TOML is UTF-8, whatever the terminal is
+    sys.stdout.buffer.write(
+        draft(found, patient_column(table.kinds)).encode()
+    )  # TOML is UTF-8, whatever the terminal is
     sys.stdout.flush()
-    for warning in table.warnings:
-        say(f"warning: {warning}")
+    for note in table.warnings:
+        say(f"note: {note}")
     if incomplete := [name for name, guess in found.items() if guess.omits_labels]:
-        say(
-            f"note: {listed('column', incomplete)}: rare labels are left out of `levels`. Add those that you may share."
-        )
+        say(f'note: {listed("column", incomplete)}: rare labels count as "other". List those that you may share.')
 
 
 def check(arguments: Namespace) -> None:
@@ -80,13 +82,13 @@ def _open(file: Path, arguments: Namespace, request: Request) -> Table:
 def _problems_with(table: Table, request: Request, may_rehearse: bool) -> list[str]:
     """The start of a real job has the last word, but it stops at its first refusal."""
     assert request.recipe is not None
-    trial = try_on(table, request.recipe)
-    for warning in trial.warnings:
-        say(f"warning: {warning}")
-    if may_rehearse and not trial.problems:
+    for note in table.warnings:
+        say(f"note: {note}")
+    problems = try_on(table, request.recipe) + table_problems(table, request)
+    if may_rehearse and not problems:
         centers = {name: TableRows(table, table.kinds) for name in ("this table", "its copy")}
         begin_rehearsal(centers, request, DEFAULT_MAX_ABS, Policy.off())
-    return trial.problems
+    return problems
 
 
 def _print(line: str) -> None:

@@ -12,7 +12,13 @@ from securefedyj_core.names import match
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import Skip
 from securefedyj_core.recipe.request import Request
+from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
+
+NO_FEATURE = Skip(
+    "it is named like an id, an outcome, a survival time or a date, and so passes through",
+    "To fit it, name it in `columns` or in a recipe.",
+)
 
 
 @dataclass
@@ -40,6 +46,7 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
     placing.update(_resolve(recipe.privacy.columns if recipe.privacy else (), names, "`by` of [privacy]"))
     excluded = set(_resolve(request.exclude, names, "`exclude`"))
     asked = None if request.columns is None else dict.fromkeys(_resolve(request.columns, names, "`columns`"))
+    passing = not_features(names) if asked is None else set()
 
     selection, mismatches = Selection(names), Mismatches(reasons, spellings)
     for name in dict.fromkeys([*(asked or ()), *names]):
@@ -55,6 +62,9 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
                 mismatches.require_presence(name, kinds)
         elif name in placing and not treatment:
             selection.skipped[name] = Skip("it names the patient" if recipe.privacy else "it places the rows")
+        elif name in passing and not treatment:
+            is_a_number = {"numeric", "mixed"}.intersection(kinds.values()) and "protected" not in kinds.values()
+            selection.skipped[name] = NO_FEATURE if is_a_number else NO_FEATURE._replace(advice="")
         elif treatment or asked is not None or not _skip_unnamed(selection, name, kinds, mismatches):
             if name not in optional:
                 mismatches.require(name, kinds, treatment)
@@ -63,6 +73,8 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
                 selection.texts.append(name)
     mismatches.refuse()
 
+    if not selection.chosen and NO_FEATURE in selection.skipped.values():
+        raise InputError(f"There is no numeric column to fit but ids, outcomes and dates. {NO_FEATURE.advice}")
     _check_count(len(selection.chosen), recipe)
     selection.chosen.sort(key=lambda name: name in optional)
     return selection

@@ -38,7 +38,10 @@ class Holding:
             return
         collected = self._rows.collect(reading, self.own_names)
         if collected.training_rows < self._rules.least_rows:
-            raise PolicyError("its dataset has fewer rows than its `least_rows`. Add data, or ask it to lower that.")
+            raise PolicyError(
+                f"its table has fewer rows to fit than its `least_rows` ({self._rules.least_rows}). "
+                "Add data, or ask it to lower that."
+            )
         self.summaries = dict(zip(reading.needs, collected.summaries, strict=True))
         for (statistic, series), summary in self.summaries.items():
             statistic.check(self._plan.names[series.column], summary, self._plan.terms.bounds)

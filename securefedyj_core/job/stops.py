@@ -4,7 +4,7 @@ A column's name and a cause are all that leaves the center. Values, counts and f
 """
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -18,6 +18,7 @@ Cause = Literal[
     "genes in rows",
     "long",
     "row numbers",
+    "dates",
     "marker",
     "stated unit",
     "invalid",
@@ -25,6 +26,7 @@ Cause = Literal[
     "invalid marker",
     "unlisted",
     "flag",
+    "zeros",
     "labels",
     "repeated patients",
     "few groups",
@@ -44,8 +46,9 @@ WORDS: dict[Cause, str] = {
     "A fit needs a row for each patient: switch the read option `transposed`.",
     "long": "it holds the results of several tests, as in a long table. Pivot it, so that each has its own column.",
     "row numbers": "it numbers the rows, like an id. Leave it out with `exclude`.",
+    "dates": "its numbers look like dates. Leave it out with `exclude`.",
     "marker": "one repeated value looks like a marker for a missing value. If it is one, list it under `missing`.",
-    "stated unit": "the file states another unit for it than the recipe, or several units. "
+    "stated unit": "the file states several units for it, or another than the recipe or the other centers. "
     "Convert it with the read option `factor`, or in the export.",
     "invalid": "most of its values lie outside `valid`, and would count as missing. Check its unit and its markers.",
     "invalid unit": "most of its values lie outside `valid`, as if in another unit. "
@@ -54,6 +57,7 @@ WORDS: dict[Cause, str] = {
     "If so, list it under `missing`.",
     "unlisted": "it has values that are unlisted in `levels`. Recode them, list them, or set `unlisted`.",
     "flag": "it has values that cannot be read as a flag. Recode them, give its `levels`, or set `unlisted`.",
+    "zeros": "it has codes that differ only in leading zeros. List each in `levels` as text, or spell them alike.",
     "labels": "a value label has another code here than at other centers. "
     "Recode it, or give the labels as its `levels`.",
     "repeated patients": "a patient has several rows, which the split would put on different sides. "
@@ -73,6 +77,7 @@ WORDS: dict[Cause, str] = {
 }
 # These values would get no feature, so only `unlisted` can settle them.
 NEVER_ACCEPTED: tuple[Cause, ...] = ("unlisted", "flag")
+RECIPES_FAULTS: tuple[Cause, ...] = ("flattened",)  # these rows do not contradict the fit
 ACCEPT = "If the values are as they should be, say so with `accept`."
 MOST_SENTENCES = 20
 
@@ -87,6 +92,7 @@ class Checked(Record):
 
     problems: tuple[Problem, ...] = ()
     codes: dict[str, dict[str, str]] = Field(default={})  # by column and `label_digest`: the code of a value label
+    units: dict[str, str] = Field(default={})  # by column: the unit that its file states, where the recipe has none
 
 
 def label_digest(job: str, label: str) -> str:
@@ -96,9 +102,28 @@ def label_digest(job: str, label: str) -> str:
 
 def refuse_problems(checked: Mapping[str, Checked]) -> None:
     """Every party comes to the same refusal, which has the problems of all centers."""
-    problems = {center: [*own.problems, *_other_codes(center, checked)] for center, own in checked.items()}
+    problems = problems_by_center(checked)
     if any(problems.values()):
         raise refusal(problems)
+
+
+def problems_by_center(checked: Mapping[str, Checked]) -> dict[str, list[Problem]]:
+    """Each center's own, and those that show only beside the other centers' files."""
+    stated: dict[tuple[Problem, str], dict[str, str]] = defaultdict(dict)
+    for center, own in checked.items():
+        for column, unit in own.units.items():
+            stated[Problem(column=column, cause="stated unit"), ""][center] = unit
+        for column, codes in own.codes.items():
+            for label, code in codes.items():
+                stated[Problem(column=column, cause="labels"), label][center] = code
+
+    problems = {center: dict.fromkeys(own.problems) for center, own in checked.items()}
+    for (problem, _), by_center in stated.items():
+        votes = Counter(by_center.values())
+        for center, given in by_center.items():
+            if 2 * votes[given] <= len(by_center):
+                problems[center][problem] = None
+    return {center: list(own) for center, own in problems.items()}
 
 
 def refusal(
@@ -123,15 +148,3 @@ def refusal(
         sentences.append(ACCEPT)
     party = ", ".join(center for centers in centers_by_text.values() for center in centers)
     return kind(" ".join(sentences), detail, party=party or None)
-
-
-def _other_codes(center: str, checked: Mapping[str, Checked]) -> list[Problem]:
-    """The centers to ask are those whose code for a label is not that of most who have the label."""
-    problems = []
-    for column, codes in checked[center].codes.items():
-        for label, code in codes.items():
-            given = [other.codes[column][label] for other in checked.values() if label in other.codes.get(column, ())]
-            if 2 * given.count(code) <= len(given):
-                problems.append(Problem(column=column, cause="labels"))
-                break
-    return problems

@@ -10,6 +10,7 @@ from securefedyj_core.names import match
 from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument
 from securefedyj_core.recipe.levels import Level
 from securefedyj_core.recipe.problems import contradictions
+from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.recipe.treatment import treatment_of
 from securefedyj_core.records import Record
 
@@ -30,7 +31,7 @@ class Request(Record):
 
     @property
     def privacy(self) -> PrivacyKeys | None:
-        """None for an exact fit."""
+        """None unless the fit is differentially private."""
         return self.recipe.privacy if self.recipe else None
 
     def markers(self, columns: Collection[str]) -> dict[str, tuple[Level, ...]]:
@@ -56,12 +57,13 @@ class Request(Record):
         return [own for own in asked.values() if own not in others]
 
     def left_to_their_kind(self, columns: Collection[str]) -> list[str]:
-        """The columns of a table that the job does not name. They are fitted unless they are text."""
+        """The columns of a table that may be features, and that the job does not name. They are fitted unless text."""
         if self.columns is not None:
             return []
         recipe = self.recipe or RecipeDocument()
         named = set(match([*recipe.columns, *self.exclude], columns).values())
         named.update(match(recipe.patient_columns, columns).values())
+        named.update(not_features(columns))
         return [name for name in columns if name not in named]
 
     def taken_as_numbers(self, kinds: Mapping[str, str]) -> list[str]:
@@ -75,6 +77,8 @@ class Request(Record):
     def _check(self) -> Self:
         if self.recipe is None:
             return self
+        if self.is_exact and self.privacy:
+            raise ValueError("`exact` publishes every digit, and [privacy] only noisy counts. Remove one of the two")
         if not self.standardize:
             raise ValueError('a recipe says how to scale. In place of standardize=False, write scale = "none" there')
         for place, contradiction in contradictions(self.recipe):
