@@ -28,12 +28,8 @@ from securefedyj_core.recipe.observing import Observer
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.treatment import treatments_of
 
-GENE_COLUMN = re.compile(
-    r"(gene|feature|probe|probe_?set|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref"
-)
-GENE_ID = re.compile(
-    r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mir|miR|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_[a-z])?_at"
-)
+GENE_COLUMN = re.compile(r"(gene|feature|probe(_?set)?|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref")
+GENE_ID = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mi[rR]|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_.)?_at")
 # Those that an alphabetical list starts with, and some that every panel has.
 GENE_SYMBOLS = {"A1BG", "A1CF", "A2M", "AAAS", "AACS", "DDX11L1", "WASH7P", "TSPAN6", "DPM1", "ACTB", "GAPDH", "B2M"}
 LEAST_GENES = 10

@@ -19,7 +19,7 @@ from securefedyj_core.arrays import Bools, Floats
 from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.scaling import number_map
-from securefedyj_core.statistics.power.transform import NamedTransform
+from securefedyj_core.statistics.power.transform import NamedTransform, Transform
 
 LEAST_VALUES = 20  # fewer can look like anything
 
@@ -60,7 +60,8 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     maps = {name: number_map(name, columns[name]) for name in rows}
     lows, highs = np.array([each.clamp for each in maps.values()]).T
     ends = np.column_stack([ordered.quantile(share).clip(lows, highs) for share in (TAIL, 1 - TAIL)])
-    is_collapsed = NamedTransform({name: each.power for name, each in maps.items()}).collapses(ends)
+    transform = NamedTransform({name: each.power for name, each in maps.items()})
+    is_collapsed = transform._loses_digits(ends, Transform.forward(transform, ends))
     return [
         Mismatch.of(name, "collapsed", f"Its λ is {columns[name].lambda_:.3g}.")
         for name in compress(rows, is_collapsed)
