@@ -6,6 +6,7 @@ With [privacy] no stop may follow from values, so there `table_problems` is the 
 import re
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -14,8 +15,10 @@ from securefedyj.infra.data.raw import RawReader
 from securefedyj.infra.data.tables import Table
 from securefedyj.infra.report.comparison import Comparison
 from securefedyj.infra.report.mismatches import ColumnWarning, Mismatch, refusal_of
-from securefedyj.infra.report.rules import is_clamped_to_one_value
-from securefedyj_core.errors import ContradictedFit, InputError, SuspectValues
+from securefedyj.infra.report.ordered import Ordered
+from securefedyj.infra.report.rules import LEAST_VALUES
+from securefedyj.infra.report.sample import Sample
+from securefedyj_core.errors import ContradictedFit, SuspectValues
 from securefedyj_core.job.columns import Kind
 from securefedyj_core.job.participant import Participant
 from securefedyj_core.job.stops import NEVER_ACCEPTED, RECIPES_FAULTS, problems_by_center, refusal
@@ -66,20 +69,16 @@ def inspection_for(table: Table, party: Participant) -> Inspection:
 
 
 def check_before_shares(tables: Mapping[str, Table], parties: Sequence[Participant]) -> None:
-    """For a fit in one process, which refuses what real centers would. It also sees a place that all leave empty."""
+    """For a fit in one process, which refuses what real centers would."""
     job = parties[0].job
     if job.privacy:
         return
     centers = [party for party in parties if party.name in tables]
     seen = {party.name: inspection_for(tables[party.name], party).run(tables[party.name]) for party in centers}
     found = {center: inspection.mismatches() for center, inspection in seen.items()}
-    problems = problems_by_center({center: seen[center].checked(found[center], job.id) for center in seen})
+    problems = problems_by_center({center: seen[center].checked(found[center], job.id, 1) for center in seen})
     if any(problems.values()):
         raise refusal(problems, refusal_of(found).detail)
-    if split := job.recipe and job.recipe.split:
-        test, *folds = sum(inspection.rows_by_place for inspection in seen.values()).tolist()
-        if (split.test and not test) or not all(folds):
-            raise InputError("The split leaves an empty fold or test set. Choose fewer `folds`, or another `test`.")
 
 
 def table_problems(table: Table, request: Request, kinds: Mapping[str, Kind] | None = None) -> list[str]:
@@ -131,17 +130,31 @@ def mismatches_in(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
 
 
 def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
-    """Also a column that is withheld only because `winsorize` flattened it, which the findings alone show."""
-    found = list(mismatches)
-    for name, column in fitted.columns.items():
-        if column.status == "withheld" and is_clamped_to_one_value(column):
-            found.append(Mismatch.of(name, "flattened", ""))
+    """Of the `mismatches` of the columns that give features, and of the withheld ones."""
+    found = [*mismatches, *_withheld_and_flat(table, fitted)]
     return [
         each
         for each in found
         if each.cause in NEVER_ACCEPTED
         or not (fitted.columns[each.column].treatment.accept or table.options.accepts(each.column))
     ]
+
+
+def _withheld_and_flat(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
+    """A column that `winsorize` would flatten is often withheld first. Then only this center's own quantiles tell."""
+    withheld = {name: column.treatment for name, column in fitted.columns.items() if column.status == "withheld"}
+    shares = {name: treatment.winsorize for name, treatment in withheld.items() if treatment.winsorize}
+    if not shares:
+        return []
+    observer, sample = Observer({name: withheld[name] for name in shares}), Sample(len(shares))
+    for raw in RawReader(table, observer.inputs, match(shares, table.kinds)):
+        sample.add(observer.observe(raw).values)
+    ordered, found = Ordered.of(sample.layers[0]), []
+    for index, (name, ends) in enumerate(shares.items()):
+        values = ordered.column(index)
+        if len(values) >= LEAST_VALUES and values[0] < values[-1] and np.ptp(np.quantile(values, ends)) == 0:
+            found.append(Mismatch.of(name, "flattened", f"Nearly all its values here are {np.median(values):g}."))
+    return found
 
 
 def stops_in(table: Table, fitted: FittedRecipe) -> list[Mismatch]:

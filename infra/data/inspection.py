@@ -4,6 +4,7 @@ It holds patients' values. Only `Inspection.checked` may leave the center.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -21,10 +22,9 @@ from securefedyj_core.names import folded, match
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import ColumnFindings, FittedColumn
 from securefedyj_core.recipe.levels import canonical
-from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows
+from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows, goes_by_meaning, merged_codes
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import patient_column
-from securefedyj_core.recipe.splitting import TEST, Splitter
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
 
 # The columns of a long table, as OMOP, CDISC, MIMIC, eICU, FHIR exports and `melt` name them.
@@ -39,10 +39,12 @@ TEST_NAME = re.compile(
 )
 UNIT_NAMES = ("{}_unit", "{}_units", "{} unit", "{} units", "{}.unit", "{}unit", "{}_uom", "unit_{}", "{}_einheit")
 TIMESTAMP_NAME = re.compile(r"timestamp|datetime", re.IGNORECASE)  # unlike 20240131, such numbers are evenly spaced
-ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d([.,]\d{1,5})?E\+\d\d")
+ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d([.,]\d{1,9})?E\+\d\d", re.IGNORECASE)
 
 MOST_GROUPS = 200_000  # of a larger table, a uniform sample of the patients is watched
-MOST_TEXTS = 20  # units or tests that are kept of one column, and value labels that are compared
+MOST_TEXTS = 20  # units or tests that are kept of one column
+MOST_CODES = 10_000  # that are counted in one column
+LEAST_TO_TELL_A_LABEL = 10  # rows. A label may be in the file only because one patient has it
 LEAST_COLUMNS_BESIDE_A_COUNTER = 2
 
 
@@ -85,12 +87,14 @@ class Inspection:
         self._observer = Observer(self._treatments)
         unfitted = {name: FittedColumn(each, "kept", ColumnFindings()) for name, each in self._treatments.items()}
         self._comparison = Comparison(unfitted)  # only the rules that need no published value can find anything
-        self._own_names = dict(own_names) | match(self._recipe.split_columns, table.kinds)
+        self._own_names = dict(own_names)
         self._rows = 0
 
         numbers = {own_names[name]: name for name in self._observer.inputs.numbers}
         self._unasked = {own: numbers[own] for own in request.left_to_their_kind(table.kinds) if own in numbers}
-        has_room = len(table.kinds) > LEAST_COLUMNS_BESIDE_A_COUNTER
+        has_room = len(table.kinds) > MOST_CODES = 10_000  # that are counted in one column
+LEAST_TO_TELL_A_LABEL = 10  # rows. A label may be in the file only because one patient has it
+LEAST_COLUMNS_BESIDE_A_COUNTER
         self._counter = self._unasked.get(next(iter(table.kinds))) if has_room else None
 
         # By number, the columns beside it that say what it measures and in which unit, and the texts seen there.
@@ -102,17 +106,20 @@ class Inspection:
             (name, own): set() for beside in (self._tests, self._units) for name in beside for own in beside[name]
         }
 
+        coded = [name for name, each in self._treatments.items() if each.has_levels or self._codebook(name)]
+        self._codes: dict[str, Counter[str]] = {name: Counter() for name in coded}
+
         split = self._recipe.split
-        self._splitter = split and Splitter(split, treatments, is_private=request.privacy is not None)
-        self.rows_by_place = np.zeros(1 + max(self._recipe.folds, 1), np.int64)  # the test set first
         self._patient = patient_column(table.kinds) if split and not split.columns else None
+        by = match(self._recipe.split_columns, table.kinds)
+        self._grouping = [self._patient] if self._patient else list(by.values())
         self._groups = Groups()
 
     def run(self, table: Table, interrupt: Callable[[], None] = never_interrupt) -> "Inspection":
         """One pass over the table, or over a partition of it."""
-        beside = dict.fromkeys([*(own for _, own in self._texts), *filter(None, [self._patient])])
+        beside = dict.fromkeys([*(own for _, own in self._texts), *map(self._own_names.__getitem__, self._codes)])
+        beside |= dict.fromkeys(self._grouping)
         inputs = self._observer.inputs.joined(Inputs(texts=tuple(map(_as_it_is, beside))))
-        inputs = inputs.joined(self._splitter.inputs) if self._splitter else inputs
         for raw in RawReader(table, inputs, self._own_names | {_as_it_is(own): own for own in beside}):
             interrupt()
             self._add(raw)
@@ -124,25 +131,29 @@ class Inspection:
         self._counter = self._counter and other._counter
         for key, texts in other._texts.items():
             self._texts[key] |= texts
-        self.rows_by_place += other.rows_by_place
+        for name, codes in other._codes.items():
+            self._codes[name] += codes
         self._groups.merge(other._groups)
 
     def mismatches(self) -> list[Mismatch]:
         """At most one for each column, and none that `accept` settles."""
         found: dict[str, Mismatch] = {}
-        for each in [*self._of_shape(), *self._of_units(), *self._comparison.mismatches(), *self._of_the_split()]:
+        of_values = [*self._comparison.mismatches(), *self._of_codes()]
+        for each in [*self._of_shape(), *self._of_units(), *of_values, *self._of_the_split()]:
             if each.cause in NEVER_ACCEPTED or not self._accepts(each.column):
                 found.setdefault(each.column, each)
         return list(found.values())
 
-    def checked(self, mismatches: list[Mismatch], job: str) -> Checked:
+    def checked(self, mismatches: list[Mismatch], job: str, least_rows: int = LEAST_TO_TELL_A_LABEL) -> Checked:
         """The labels and units of an optional column stay here, since nobody may learn who has it."""
         codes, units = {}, {}
         for name, treatment in self._treatments.items():
             if treatment.optional or self._accepts(name):
                 continue
-            if labels := self._labels_in_use(name):
-                codes[name] = {label_digest(job, label): code for code, label in labels.items()}
+            rows = self._codes.get(name, Counter())
+            common = {code: label for code, label in self._codebook(name).items() if rows[code] >= least_rows}
+            if common:
+                codes[name] = {label_digest(job, label): canonical(code) for code, label in common.items()}
             stated = set(self._stated_units(name)) if treatment.is_number and treatment.unit is None else ()
             if len(stated) == 1 and self._own_names[name] not in self._table.factors:
                 (units[name],) = stated
@@ -159,11 +170,13 @@ class Inspection:
             labels, (values,) = raw.labels_of(_as_it_is(own)), raw.numbers_of((name,))
             indices = np.unique(labels.indices[~np.isnan(values) & (labels.indices >= 0)])
             texts.update(labels.distinct[index] for index in indices[: max(MOST_TEXTS - len(texts), 0)].tolist())
-        if self._splitter:
-            self.rows_by_place += np.bincount(self._splitter.places(raw) - TEST, minlength=len(self.rows_by_place))
-            grouping = [_as_it_is(self._patient)] if self._patient else self._recipe.split_columns
-            if grouping:
-                self._groups.add([raw.labels_of(name) for name in grouping])
+        for name, codes in self._codes.items():
+            labels = raw.labels_of(_as_it_is(self._own_names[name]))
+            if len(codes) < MOST_CODES:
+                counts = np.bincount(labels.indices[labels.indices >= 0], minlength=len(labels.distinct))
+                codes.update(dict(zip(labels.distinct, counts.tolist(), strict=True)))
+        if self._grouping:
+            self._groups.add([raw.labels_of(_as_it_is(own)) for own in self._grouping])
 
     def _accepts(self, name: str) -> bool:
         treatment = self._treatments.get(name)
@@ -211,17 +224,16 @@ class Inspection:
         if is_lopsided or self._groups.is_rounded:
             yield Mismatch.of(split.columns[0], "few groups", detail)
 
-    def _labels_in_use(self, name: str) -> dict[str, str]:
-        """By code, where the features follow from the codes. Many labels are names or notes, and no codebook."""
-        treatment, own = self._treatments[name], self._own_names[name]
-        labels = {canonical(code): label for code, label in self._table.value_labels(own).items()}
-        if not labels:
-            return {}
-        if treatment.has_levels:
-            return {code: label for code, label in labels.items() if code in treatment.positions}
-        markers = set(map(canonical, [*treatment.missing, *self._table.markers(own)]))
-        labels = {code: label for code, label in labels.items() if code not in markers}
-        return labels if treatment.is_number and len(labels) <= MOST_TEXTS else {}
+    def _of_codes(self) -> Iterator[Mismatch]:
+        for name, codes in self._codes.items():
+            if merged := merged_codes(codes, self._treatments[name]):
+                yield Mismatch.of(name, "zeros", f"Such as {' and '.join(merged[:2])}.")
+
+    def _codebook(self, name: str) -> Mapping[str, str]:
+        """A column's value labels by code, where its features follow from the codes."""
+        treatment = self._treatments[name]
+        is_used = treatment.is_number or (treatment.has_levels and not goes_by_meaning(treatment))
+        return self._table.value_labels(self._own_names[name]) if is_used else {}
 
 
 def _as_it_is(own: str) -> str:

@@ -104,7 +104,7 @@ def write_features(
 ) -> Written:
     """The features get the federation's spelling."""
     written = Written([])
-    application = Application(fitted, written.notes.append, options.clip)
+    application = Application(fitted, written.notes.append, options.clip, strict=False)  # the caller refuses
     written.comparison = Comparison(application.columns) if options.compare else None
     written.shapes = Shapes(len(application.numbers)) if options.report else None
     own_names = locate(fitted, application.inputs, table.kinds)

@@ -6,8 +6,7 @@ import numpy as np
 
 from securefedyj_core.arrays import Floats
 from securefedyj_core.recipe.fitted import FittedColumn
-from securefedyj_core.recipe.levels import canonical
-from securefedyj_core.recipe.observing import Observed, RawRows
+from securefedyj_core.recipe.observing import Observed, RawRows, unlisted_cells
 
 MOST_EXAMPLES = 5
 
@@ -67,9 +66,7 @@ class CellCounts:
         counts += np.bincount(positions[~np.isnan(positions)].astype(np.int64), minlength=len(counts))
 
     def _add_unlisted(self, name: str, raw: RawRows) -> None:
-        treatment = self.columns[name].treatment
-        known = {*treatment.positions, *map(canonical, treatment.missing)}
-        self._keep_examples(name, [label for label in raw.labels_of(name).distinct if canonical(label) not in known])
+        self._keep_examples(name, unlisted_cells(raw.labels_of(name), self.columns[name].treatment))
 
     def _keep_examples(self, name: str, labels: list[str]) -> None:
         """The first in alphabetical order, so that the order of the chunks does not matter."""

@@ -19,7 +19,7 @@ from securefedyj_core.arrays import Bools, Floats
 from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.scaling import number_map
-from securefedyj_core.statistics.power.transform import NamedTransform, Transform
+from securefedyj_core.statistics.power.transform import NamedTransform
 
 LEAST_VALUES = 20  # fewer can look like anything
 
@@ -60,8 +60,7 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     maps = {name: number_map(name, columns[name]) for name in rows}
     lows, highs = np.array([each.clamp for each in maps.values()]).T
     ends = np.column_stack([ordered.quantile(share).clip(lows, highs) for share in (TAIL, 1 - TAIL)])
-    transform = NamedTransform({name: each.power for name, each in maps.items()})
-    is_collapsed = transform._loses_digits(ends, Transform.forward(transform, ends))
+    is_collapsed = NamedTransform({name: each.power for name, each in maps.items()}).collapses(ends)
     return [
         Mismatch.of(name, "collapsed", f"Its λ is {columns[name].lambda_:.3g}.")
         for name in compress(rows, is_collapsed)
@@ -81,7 +80,7 @@ class _Rules:
         self._all = Ordered.of(values)
         self._valid = self._all
         if any(column.treatment.valid for column in self._columns):
-            ranges = np.array([column.treatment.valid or (-math.inf, math.inf) for column in self._columns])
+            ranges = np.array([column.treatment.tolerated for column in self._columns])
             self._valid = self._all.between(*np.nan_to_num(ranges).T)
         self._markers = markers.isolated_markers(self._valid)
         self._is_mostly_invalid = self._valid.count < self._all.count / 2
@@ -132,7 +131,7 @@ class _Rules:
     def _mostly_invalid(self, index: int) -> Mismatch:
         name, column, values = self._names[index], self._columns[index], self._all.column(index)
         assert column.treatment.valid
-        low, high = column.treatment.valid
+        low, high = column.treatment.tolerated
         invalid = values[(values < low) | (values > high)]
         if invalid[0] == invalid[-1] and markers.has_a_markers_form(invalid[:1])[0]:
             return self._marker(index, invalid[0], "invalid marker")

@@ -2,10 +2,12 @@
 
 import logging
 import math
+import re
 import sys
 from collections.abc import Sequence
 
 MOST_ROWS = 60
+A_NUMBER = re.compile(r"[-+.\de]+")  # or the dash that stands for none
 
 
 def say(message: str) -> None:
@@ -33,7 +35,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], rest: s
     lines = [list(header)] + [[_cell(value) for value in row] for row in rows[:MOST_ROWS]]
     for index in range(len(header)):
         width = max(len(line[index]) for line in lines)
-        is_number = any(isinstance(row[index], float) for row in rows)
+        is_number = index > 0 and all(map(A_NUMBER.fullmatch, (line[index] for line in lines[1:])))
         for line in lines:
             line[index] = line[index].rjust(width) if is_number else line[index].ljust(width)
     encoding = sys.stdout.encoding or "utf-8"
@@ -47,4 +49,4 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], rest: s
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.9g}"
-    return plain(str(value))
+    return plain(str(value)) or "-"

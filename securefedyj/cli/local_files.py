@@ -14,7 +14,7 @@ from securefedyj.cli.arguments.reading import reading_for
 from securefedyj.cli.console import print_table, say
 from securefedyj.cli.terms import request_of
 from securefedyj.infra.data import checking
-from securefedyj.infra.data.overview import DESCRIPTION_FILE
+from securefedyj.infra.data.overview import DESCRIPTION_FILE, printed_parameters
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.rows import TableRows, faults
 from securefedyj.infra.data.tables import LocalFile, ReadOptions, Table, local_sources, open_table, table_stem
@@ -187,9 +187,9 @@ def whole_folder(out: Path) -> Iterator[Path]:
 
 
 def print_parameters(parameters: Parameters, withheld: Sequence[str] = ()) -> None:
-    rows = list(parameters.to_frame().itertuples())
-    print_table(["column", "lambda", "mean", "std", "status"], rows, f" in {PARAMETERS_FILE}")
     fitted = fitted_recipe(parameters)
+    rows = list(printed_parameters(fitted).itertuples())
+    print_table(["column", "lambda", "mean", "std", "status"], rows, f" in {PARAMETERS_FILE}")
     for note in notes_on(fitted, list(withheld)) + wording.what_is_uncertain(fitted):
         say(f"note: {note}")
     if fitted.privacy:

@@ -29,9 +29,8 @@ from securefedyj_core.recipe.wording import what_is_published
 def init(arguments: Namespace) -> None:
     table = _open(arguments.file, arguments, Request())
     found = guesses(table)
-    sys.stdout.buffer.write(
-        draft(found, patient_column(table.kinds)).encode()
-    )  # TOML is UTF-8, whatever the terminal is
+    text = draft(found, patient_column(table.kinds))
+    sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the terminal is
     sys.stdout.flush()
     for note in table.warnings:
         say(f"note: {note}")

@@ -1,7 +1,5 @@
 """What a center or a helper holds for a fit: its own columns in the plan, and their summaries. It stays there."""
 
-from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 from securefedyj_core.errors import InputError, PolicyError
@@ -12,7 +10,6 @@ from securefedyj_core.names import match
 from securefedyj_core.recipe.reading import Reading
 from securefedyj_core.secure.fit import Stage
 from securefedyj_core.secure.step import Need, Series
-from securefedyj_core.statistics.counts import Tallies, Tally
 from securefedyj_core.steps.place import OwnPlace, OwnPlaces
 
 
@@ -51,24 +48,6 @@ class Holding:
         """One pass of a private fit, which refuses nothing."""
         counts = reading.of_no_rows() if self._rows is None else self._rows.collect(reading, self.own_names).summaries
         self.summaries = dict(zip(reading.needs, counts, strict=True))
-
-    def hold_back(self, names: Collection[str]) -> None:
-        """Veto these columns. They come out withheld, and nobody learns why, or by whom."""
-        for need, summary in self.summaries.items():
-            if isinstance(need.statistic, Tallies) and self._plan.names[need.series.column] in names:
-                self.summaries[need] = replace(summary, is_held_back=True)
-
-    @property
-    def tallies(self) -> dict[str, Tally]:
-        """Of the numbers that are to be fitted, in all training rows."""
-        tallies = {}
-        for (statistic, series), summary in self.summaries.items():
-            name = self._plan.names[series.column]
-            treatment = self._plan.treatments[name]
-            is_fitted = treatment.is_number and treatment.needs_statistics
-            if isinstance(statistic, Tallies) and series.fold is None and is_fitted:
-                tallies[name] = summary
-        return tallies
 
     def _check_optional(self, center: str, rows: CenterRows) -> None:
         offer = rows.offer

@@ -55,9 +55,11 @@ WORDS: dict[Cause, str] = {
     "Convert it with the read option `factor`.",
     "invalid marker": "most of its values lie outside `valid`, and look like a marker for a missing value. "
     "If so, list it under `missing`.",
-    "unlisted": "it has values that are unlisted in `levels`. Recode them, list them, or set `unlisted`.",
-    "flag": "it has values that cannot be read as a flag. Recode them, give its `levels`, or set `unlisted`.",
-    "zeros": "it has codes that differ only in leading zeros. List each in `levels` as text, or spell them alike.",
+    "unlisted": "it has values that are unlisted in `levels`. Correct them, list them under `levels` or `missing`, "
+    'or set unlisted = "missing" or "other" in the recipe.',
+    "flag": "it has values that cannot be read as a flag. Correct them, give its `levels`, "
+    'or set unlisted = "missing" in the recipe.',
+    "zeros": "it has codes that differ only in zeros, and would be one level. List each under `levels`, in quotes.",
     "labels": "a value label has another code here than at other centers. "
     "Recode it, or give the labels as its `levels`.",
     "repeated patients": "a patient has several rows, which the split would put on different sides. "

@@ -12,6 +12,7 @@ PATIENT_ID = re.compile(
     rf"(.* )?{PATIENT} ?(id|no|nr|num|number|code|key|barcode|identifier)|id {PATIENT}|(.* )?mrn"
     r"|patient|subject|participant|person|usubjid|uniquepid|person source value|pid|ptid|eid|seqn|nhs number"
 )
+STAY_ID = re.compile(r"id|(hadm|(icu|patient ?unit)? ?stay|case) ?id")
 OTHER_ID = re.compile(
     r"(.* )?(id|uuid|guid|identifier)|id [a-z]{3,}|index|unnamed 0|row( ?(no|nr|num|number|name))?"
     r"|(case|sample|visit|encounter|admission|accession|serial) (no|nr|number)"
@@ -43,9 +44,9 @@ def is_an_id(name: str) -> bool:
 
 
 def patient_column(names: Collection[str]) -> str | None:
-    """The column that names the patient, and not a visit or a site."""
+    """The column that names the patient, or else the stay. Never one that names a site or a ward."""
     of_patients = [name for name in names if PATIENT_ID.fullmatch(_words(name))]
-    return next(iter(of_patients + [name for name in names if _words(name) == "id"]), None)
+    return next(iter(of_patients + [name for name in names if STAY_ID.fullmatch(_words(name))]), None)
 
 
 def outcomes(names: Collection[str]) -> list[str]:
