@@ -92,9 +92,7 @@ class Inspection:
 
         numbers = {own_names[name]: name for name in self._observer.inputs.numbers}
         self._unasked = {own: numbers[own] for own in request.left_to_their_kind(table.kinds) if own in numbers}
-        has_room = len(table.kinds) > MOST_CODES = 10_000  # that are counted in one column
-LEAST_TO_TELL_A_LABEL = 10  # rows. A label may be in the file only because one patient has it
-LEAST_COLUMNS_BESIDE_A_COUNTER
+        has_room = len(table.kinds) > LEAST_COLUMNS_BESIDE_A_COUNTER
         self._counter = self._unasked.get(next(iter(table.kinds))) if has_room else None
 
         # By number, the columns beside it that say what it measures and in which unit, and the texts seen there.
