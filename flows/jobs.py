@@ -17,6 +17,7 @@ from securefedyj.infra.site.recovery import marked_as_running, recover, taking_t
 from securefedyj.parameters import Parameters
 from securefedyj.tasks.coordinator import agree, await_features, combine, publish
 from securefedyj_core.errors import InputError, PolicyError
+from securefedyj_core.job.confirmation import in_words
 from securefedyj_core.recipe.document import RecipeDocument
 
 
@@ -29,11 +30,11 @@ def fit(dispatcher: Dispatcher, dataset: str, **terms: Any) -> Published:
     with _turn(dispatcher, dataset):
         with _job(dispatcher, kind="fit", dataset=dataset, **terms) as coordinator:
             coordinator.brief()
-            declining = agree(coordinator)
-            if not declining:
+            waiting = agree(coordinator)
+            if not waiting:
                 return _search_and_commit(dispatcher, coordinator)
             coordinator.finish()
-        return _reuse(dispatcher, dataset, coordinator.job.terms, declining)
+        return _reuse(dispatcher, dataset, coordinator.job.terms, in_words(waiting))
 
 
 def _search_and_commit(dispatcher: Dispatcher, coordinator: Coordinator) -> Published:
@@ -97,20 +98,19 @@ def _apply(dispatcher: Dispatcher, dataset: str, version: str, reused_terms: Map
         await_features(coordinator, dispatcher.look_now)
 
 
-def _reuse(dispatcher: Dispatcher, dataset: str, terms: Mapping[str, Any], declining: list[str]) -> Published:
+def _reuse(dispatcher: Dispatcher, dataset: str, terms: Mapping[str, Any], why: str) -> Published:
     """An earlier fit stands in only if it was asked the same. Of a fit with no certificate, the centers know that."""
     history = History(dispatcher.config.state)
-    reason = f"Too few rows have changed at {', '.join(declining)} for a refit"
     version = history.latest_fit_on_terms(dataset, terms) or history.latest_fit(dataset)
     if version is None:
         raise PolicyError(
-            f'{reason} (`least_changed_rows`), and "{dataset}" has no earlier fit to stand in. '
-            "Restore the rows of the earlier fit, apply that fit by its version, or wait for more rows."
+            f'{why} And "{dataset}" has no earlier fit to stand in. '
+            "Restore the rows of the earlier fit, apply that fit by its version, or wait."
         )
     if certificate := history.certificate(version):
-        check_same_terms(version, certificate.statement.terms, terms)
+        check_same_terms(version, certificate.statement.terms, terms, why)
     parameters = Parameters(history.parameters(version), reused=True)
-    message = f"{reason}, so version {version} is applied."
+    message = f"{why} So version {version} is applied."
     dispatcher.say(message)
     _apply(dispatcher, dataset, version, reused_terms=terms)
     return Published(parameters, message)

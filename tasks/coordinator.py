@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from securefedyj.infra.site.coordinator import Coordinator
 from securefedyj.tasks.stage import stage
+from securefedyj_core.job.confirmation import Obstacle
 from securefedyj_core.recipe.fitted import FittedRecipe
 
 
 @stage("agree on columns")
-def agree(coordinator: Coordinator) -> list[str]:
-    """Wait for the centers to read their data. Returns those that decline a refit."""
+def agree(coordinator: Coordinator) -> dict[str, Obstacle]:
+    """Wait for the centers to read their data. Returns those that a new fit waits for."""
     return coordinator.prepare()
 
 

@@ -20,10 +20,8 @@ class TableRows:
     clip: float | None = None
     run: Callable[[Table, Pass], Harvest] = run_pass
 
-    # What the refit guard wants of the first pass.
-    sketches_values: bool = False
-    row_sketches: Sequence[Sequence[str]] = ()
-    first_pass: tuple[Reading, Harvest] | None = field(default=None, init=False)
+    sketched_columns: Sequence[str] | None = None  # what the guards want of the first pass
+    first_pass: Harvest | None = field(default=None, init=False)
 
     @cached_property
     def offer(self) -> Offer:
@@ -46,8 +44,7 @@ class TableRows:
 
     def collect(self, reading: Reading, own_names: Mapping[str, str]) -> Collected:
         if self.first_pass is None:
-            harvest = self.run(self.table, Pass(reading, own_names, self.sketches_values, self.row_sketches))
-            self.first_pass = reading, harvest
+            harvest = self.first_pass = self.run(self.table, Pass(reading, own_names, self.sketched_columns))
         else:
             harvest = self.run(self.table, Pass(reading, own_names))
         summaries, harvest.summaries = harvest.summaries, []  # the fit frees them when they are spent

@@ -14,6 +14,7 @@ from securefedyj_core.job.job import Job
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 
 FIRST_RELEASE_TERMS = ("columns", "exclude", "standardize", "max_abs")
+WAITING = "A new fit must wait."
 
 
 def own_parameters(config: CenterConfig, version: str, application: VersionToApply) -> bytes:
@@ -54,12 +55,14 @@ def certified_parameters(config: CenterConfig, roster: Roster, version: str, app
     return parameters_file
 
 
-def check_same_terms(version: str, earlier: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
-    differing = [f"`{term}`" for term in sorted({*earlier, *asked}) if earlier.get(term) != asked.get(term)]
+def check_same_terms(version: str, earlier: Mapping[str, Any], asked: Mapping[str, Any], why: str = WAITING) -> None:
+    """An exact fit can stand in for a rounded one. All fits of earlier releases were exact, and do not say so."""
+    terms = {*earlier, *asked} - ({"exact"} if earlier.get("exact", True) else set())
+    differing = [f"`{term}`" for term in sorted(terms) if earlier.get(term) != asked.get(term)]
     if differing:
         raise PolicyError(
-            f"too few rows have changed for a refit, and the last fit ({version}) cannot stand in: it differs in "
-            f"{', '.join(differing)}. Ask for the same as then, restore the rows of that fit, or wait for more rows."
+            f"{why} The last fit ({version}) cannot stand in: it differs in {', '.join(differing)}. "
+            "Ask for the same as then, restore the rows of that fit, or wait."
         )
 
 
@@ -68,5 +71,5 @@ def _terms_in_audit_log(config: CenterConfig, version: str) -> dict[str, Any] | 
     for entry in AuditLog(config.state).read():
         if entry["event"] == "job" and entry["job"] == version:
             asked = {term: entry["terms"][term] for term in FIRST_RELEASE_TERMS}
-            return Job.new(kind="fit", roster=entry["terms"]["roster"], **asked).terms
+            return Job.new(kind="fit", roster=entry["terms"]["roster"], exact=True, **asked).terms
     return None

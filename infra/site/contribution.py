@@ -1,25 +1,29 @@
 """A center's part in the fit itself: what it declares, what its policy refuses, and the record of what was opened.
 
-check_terms -> declare -> begin -> iterate ... -> finalise -> complete
+check_terms -> declare -> begin -> iterate ... -> finalise -> checking_own_rows
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
+from securefedyj.infra.data.checking import stops_in
 from securefedyj.infra.data.config import DatasetConfig
 from securefedyj.infra.data.dataset import Dataset
-from securefedyj.infra.data.misfits import misfits
 from securefedyj.infra.site.config import CenterConfig
+from securefedyj.infra.site.failures import cleaning_up
 from securefedyj.infra.site.guards.approvals import Approvals, DatasetRequest
-from securefedyj.infra.site.guards.exact_fit import Assessment, ExactFitGuards
+from securefedyj.infra.site.guards.gate import Gate
 from securefedyj.infra.site.guards.ledger import Ledger
-from securefedyj.infra.site.guards.results import FitBudget
+from securefedyj.infra.site.guards.state import Counters
 from securefedyj.infra.site.rehearsal import check_terms, rules_of
 from securefedyj.infra.storage.mailbox import Mailbox
-from securefedyj_core.job.confirmation import Confirmation
+from securefedyj_core.errors import ContradictedFit
+from securefedyj_core.job.confirmation import Confirmation, Obstacle, in_words
 from securefedyj_core.job.declaration import Rules
 from securefedyj_core.job.participant import Participant
+from securefedyj_core.job.stops import Checked
 from securefedyj_core.recipe.fitted import FittedRecipe
 
 
@@ -37,9 +41,9 @@ class Contribution:
         self._mailbox = mailbox
         self._record = record
         self._warn = warn
+        self._counters = Counters(config.state)
         self._dataset: Dataset | None = None  # a helper has none
-        self._guards: ExactFitGuards | None = None
-        self._fit_budget = FitBudget(config.state, str(protocol.job.dataset), config.policy.most_fits)
+        self._gate: Gate | None = None
         self._batches_logged = 0
         self._releases_logged = 0
 
@@ -53,26 +57,26 @@ class Contribution:
 
     def declare(self, dataset: Dataset | None) -> None:
         self._dataset = dataset
+        counters = self._counters.load().others
         if dataset is None:
-            self._mailbox.run(self._protocol.declare(None))
+            self._mailbox.run(self._protocol.declare(None, counters=counters))
             return
         self._warn(dataset.table.warnings)
-        self._mailbox.run(self._protocol.declare(dataset.rows, rules_of(self._config.policy)))
+        self._mailbox.run(self._protocol.declare(dataset.rows, rules_of(self._config.policy), counters))
 
     def begin(self) -> bool:
-        """Read the data, and pass the guards. False if any center declines the fit. No share is sent yet."""
+        """Read the data, and pass the guards. False if the fit waits for any center. No share is sent yet."""
         if self._dataset is None:
             self._protocol.read()
             confirmation = Confirmation()
         else:
-            confirmation = self._read(self._dataset)
-        declining = self._mailbox.run(self._protocol.confirm(confirmation))
-        if declining:
-            reason = "the values differ from an earlier fit's in fewer rows than `least_changed_rows` allows"
-            self._record("declined" if confirmation.is_willing else "refused", reason=reason, centers=declining)
+            self._gate = Gate(self._config, self._protocol, self._dataset)
+            confirmation = self._gate.assess(self._read)
+        if waiting := self._confirm(confirmation):
+            event = "refused" if self._protocol.name in waiting else "declined"
+            self._record(event, reason=in_words(waiting), centers=list(waiting))
             return False
-        if self._dataset:
-            self._charge(self._dataset, confirmation.mark)
+        self._charge()
         return True
 
     def iterate(self) -> None:
@@ -82,10 +86,25 @@ class Contribution:
     def finalise(self) -> FittedRecipe:
         return self._protocol.fitted()
 
+    @contextmanager
+    def checking_own_rows(self) -> Iterator[None]:
+        """Around the writing of the features, which stops if this center's rows contradict the fit.
+
+        Whoever steered the fit could also end the job before that shows. The center then looks by itself.
+        """
+        try:
+            yield
+        except BaseException as error:
+            if self._gate and self._dataset and not self._protocol.job.privacy:
+                with cleaning_up("compare the rows with the fit"):
+                    is_own = isinstance(error, ContradictedFit) and error.party in (None, self._protocol.name)
+                    if is_own or stops_in(self._dataset.table, self._protocol.fitted()):
+                        self._gate.lock()
+                        self._record("contradicted")
+            raise
+
     def complete(self) -> None:
-        """The fit has ended, and every party knows its result."""
-        if self._guards:
-            self._guards.complete()
+        pass
 
     def record_opened(self) -> None:
         opened = self._protocol.opened
@@ -100,39 +119,35 @@ class Contribution:
 
     def _check_approval(self, request: DatasetRequest) -> None:
         approvals = Approvals(self._config.state)
-        if not request.needs_approval(self._config.policy) or approvals.has(request):
+        if not request.needs_approval(self._config.policy) or approvals.find(request):
             return
-        approvals.ask(request)
+        approvals.ask(request, request.concerns)
         # This raises at every party, with the names of all centers that have not approved.
         self._mailbox.run(self._protocol.declare(None, Rules(is_approved=False)))
 
-    def _read(self, dataset: Dataset) -> Confirmation:
-        job = self._protocol.job
-        if job.privacy is None:
-            self._guards = ExactFitGuards(self._config, self._protocol, dataset.rows)
-            self._guards.ask_for_sketches()
+    def _read(self) -> Checked:
+        assert self._dataset
         self._protocol.read()
+        plan, first_pass = self._protocol.plan, self._dataset.rows.first_pass
+        assert first_pass
+        rules = {"least_count": plan.terms.least_count, "least_tail": plan.terms.least_tail}
+        self._record("summarised", columns=plan.names, rows=first_pass.rows, **rules)
+        return self._dataset.check(self._protocol, self._warn)
 
-        plan = self._protocol.plan
-        assert dataset.rows.first_pass
-        _, harvest = dataset.rows.first_pass
-        rules = {rule: getattr(plan.terms, rule) for rule in ("least_count", "least_tail")}
-        self._record("summarised", columns=plan.names, rows=harvest.rows, **rules)
-        self._warn(misfits(dataset.table, self._protocol))
+    def _confirm(self, confirmation: Confirmation) -> dict[str, Obstacle]:
+        try:
+            return self._mailbox.run(self._protocol.confirm(confirmation))
+        finally:
+            if confirmed := self._protocol.confirmed:
+                others = {name: said.counter for name, said in confirmed.said.items() if name != self._protocol.name}
+                self._counters.remember(others)
 
-        always_new = Assessment(is_willing=True, held_back=[], mark=job.id)  # noise is drawn afresh
-        is_willing, held_back, mark = self._guards.assess() if self._guards else always_new
-        is_willing = is_willing and not held_back
-        only_results = self._fit_budget.only_results(mark)
-        return Confirmation(is_willing=is_willing, mark=mark, only_results=only_results)
-
-    def _charge(self, dataset: Dataset, mark: str) -> None:
-        """All is on disk before the first share leaves, so that a kill forgets nothing."""
+    def _charge(self) -> None:
+        if not (self._gate and self._dataset and self._protocol.confirmed):
+            return
         job = self._protocol.job
-        if self._guards:
-            self._guards.begin()
-        self._fit_budget.charge(mark, self._protocol.result)
-        ledger = self._ledger(dataset.config)
+        self._gate.charge(self._protocol.confirmed.result)
+        ledger = self._ledger(self._dataset.config)
         ledger.charge(job.id, job.dataset, job.privacy)
         if job.privacy:
             self._record("charged", epsilon=job.privacy.epsilon, delta=job.privacy.delta, population=ledger.population)

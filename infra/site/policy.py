@@ -15,8 +15,7 @@ from securefedyj_core.job.declaration import Count
 from securefedyj_core.records import Record
 
 MAX_CHANGED_ROWS = 10_000  # what the refit guard's sketch can count
-FLOAT_DIGITS = 17  # so many significant digits give a float64 exactly
-RETIRED_RULES = ("least_distinct",)  # older files state it. Rounding now does its work
+RETIRED_RULES = ("least_distinct", "most_digits")  # older files state them. Rounding and approval now do their work
 ONE_PERSON = {"approval": "none", "tell_warnings": True}  # who holds all the tables, and asked for the fit
 
 # The rules that a center should have, each with what can happen without it.
@@ -26,7 +25,6 @@ RISK_WHEN_OFF = {
     "least_changed_rows": "two fits a few patients apart can show those patients",
     "most_fits": "another center can edit its table and ask again without end",
     "least_max_abs": "refused jobs can show the size of this center's values",
-    "most_digits": "a quantile can be one patient's exact value",
     "least_tail": "a quantile can be the smallest or largest value",
     "most_epsilon": "private fits, which the rules on rows do not stop, can add up to no privacy at all",
     "most_delta": "the chance that the guarantee of private fits fails has no bound",
@@ -40,12 +38,9 @@ class Policy(Record):
     least_centers: Count = 2
     least_count: Count = 10
     least_changed_rows: int = Field(default=10, ge=0, le=MAX_CHANGED_ROWS)
-    most_fits: Count = 12
     least_max_abs: float = Field(default=DEFAULT_MAX_ABS, ge=0)
-
-    # Quantiles, which only a recipe can ask for.
-    most_digits: int = Field(default=4, ge=0, le=FLOAT_DIGITS)
     least_tail: Count = 5
+    most_fits: Count = 12
 
     approval: Literal["recipes", "all", "none"] = "recipes"
     tell_warnings: bool = False
@@ -60,6 +55,11 @@ class Policy(Record):
     def off(cls) -> Self:
         """No rule and no approval, and warnings are told."""
         return cls.model_validate(dict.fromkeys(RISK_WHEN_OFF, 0) | ONE_PERSON)
+
+    @property
+    def has_memory(self) -> bool:
+        """Whether any rule relies on what the `state` folder remembers of earlier fits."""
+        return any([self.least_changed_rows, self.most_fits, self.most_epsilon, self.most_delta])
 
     def rules_off(self) -> list[str]:
         """One sentence for each rule that a center should have and this one lacks."""
@@ -110,6 +110,11 @@ def rehearsal_policy(source: PolicySource, is_exact: bool = False) -> Policy:
 
 
 def _policy_in(path: Path) -> Policy:
+    if path.is_file() and b"\nname = $name" in path.read_bytes():
+        raise InputError(
+            f"{path} is the template, whose blanks are not filled in. "
+            "`securefedyj center init NAME` writes a center.toml from it."
+        )
     document = load_toml(path, "Name a center.toml, as `center init` writes it, or a file with a [policy] table.")
     for key in document:
         if key in Policy.model_fields:

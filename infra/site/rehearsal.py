@@ -1,6 +1,6 @@
 """A fit with every center in this process, under a real policy as far as it needs no memory of earlier fits."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -11,11 +11,9 @@ from securefedyj_core.errors import PolicyError, listed
 from securefedyj_core.job.declaration import Rules
 from securefedyj_core.job.job import Job
 from securefedyj_core.job.simulation import Simulation
+from securefedyj_core.recipe import stages
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.secure.step import Series
-from securefedyj_core.statistics.counts import Tallies
-from securefedyj_core.steps.quantiles import least_values
 
 EXACT_FITS_IT = "The tables are all yours, so `--exact` (in Python, exact=True) with no policy fits it."
 
@@ -59,39 +57,26 @@ def why_withheld(
     fitted: FittedRecipe, rows: Mapping[str, TableRows], request: Request, max_abs: float, policy: Policy
 ) -> list[str]:
     """One sentence for each rule that withheld columns. In a real federation, nobody learns which rule it was."""
-    withheld = {name: column.treatment for name, column in fitted.columns.items() if column.status == "withheld"}
-    has_quantiles = any(treatment.quantiles for treatment in withheld.values())
-    counts = _fewest_values(begin_rehearsal(rows, request, max_abs, policy)) if has_quantiles else {}
-
-    in_a_fold = " in some fold" if fitted.recipe.folds else ""
+    withheld = [name for name, column in fitted.columns.items() if column.status == "withheld"]
+    if not withheld:
+        return []
+    *centers, coordinator = begin_rehearsal(rows, request, max_abs, policy).participants  # the fit frees its summaries
+    summaries = [center.holding.summaries for center in centers]
+    where = " in some fold" if fitted.recipe.folds else ""
+    reasons = {
+        "least_tail": f"`least_tail`: fewer than {policy.least_tail} values would lie beyond a quantile",
+        "least_count": f"`least_count`: too few centers have {policy.least_count} values{where}, "
+        "not counting a number's commonest value",
+    }
+    when_clamped = "`least_count`: `winsorize` leaves too few values beside the commonest"
     groups = defaultdict(list)
-    for name, treatment in withheld.items():
-        needed = max((least_values(share, policy.least_tail) for share in treatment.quantiles), default=0)
-        if counts.get(name, 0) < needed:
-            reason = f"`least_tail`: fewer than {policy.least_tail} values would lie beyond a quantile"
-        else:
-            reason = (
-                f"`least_count`: too few centers have {policy.least_count} values{in_a_fold}, "
-                "not counting a number's commonest value"
-            )
-        groups[reason].append(name)
+    for name in withheld:
+        groups[reasons.get(stages.why_withheld(coordinator.plan, name, summaries) or "", when_clamped)].append(name)
     consequence = "It passes through unchanged" if fitted.is_plain else "It is left out of the features"
     return [
         f"{listed('column', names)}: withheld by {reason}. {consequence}. {EXACT_FITS_IT}"
         for reason, names in groups.items()
     ]
-
-
-def _fewest_values(simulation: Simulation) -> dict[str, int]:
-    """For each column, the pooled count of the smallest of its fits."""
-    *centers, coordinator = simulation.participants
-    pooled: Counter[Series] = Counter()
-    for center in centers:
-        for (statistic, series), tally in center.holding.summaries.items():
-            if isinstance(statistic, Tallies) and not series.is_fold_alone:
-                pooled[series] += tally.count
-    largest_first = pooled.most_common()
-    return {coordinator.columns[series.column]: count for series, count in largest_first}
 
 
 def _simulation(centers: Collection[str], request: Request, max_abs: float, policy: Policy) -> Simulation:

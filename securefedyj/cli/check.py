@@ -12,24 +12,31 @@ from securefedyj.cli.console import plain
 from securefedyj.cli.coordinator import become_coordinator
 from securefedyj.cli.process import act_as
 from securefedyj.infra.data import cluster
+from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.dataset import open_dataset, permitted_kinds
 from securefedyj.infra.data.features import staging_folder
 from securefedyj.infra.data.raw import why_not_numeric
 from securefedyj.infra.site import holdings, recovery
 from securefedyj.infra.site.config import CENTER_FILE, CenterConfig, CoordinatorConfig, coordinator_path, read_toml
 from securefedyj.infra.site.guard_state import damaged_guard_state
+from securefedyj.infra.site.guards.allowance import Allowance
+from securefedyj.infra.site.guards.approvals import Approvals
 from securefedyj.infra.site.guards.ledger import budgets_in_words
+from securefedyj.infra.site.guards.state import Counters
+from securefedyj.infra.site.policy import RETIRED_RULES
 from securefedyj.infra.site.prefect_probes import probe_events, probe_prefect
 from securefedyj.infra.site.probes import probe_folder, probe_mailbox, probe_output
 from securefedyj.infra.storage.s3 import VERSION_RIGHTS
-from securefedyj.recipe import Recipe
+from securefedyj.recipe import Recipe, as_document
 from securefedyj_core.channel.identity import COORDINATOR
 from securefedyj_core.errors import InputError, SecureFedYJError
 from securefedyj_core.job.columns import text_fault
 from securefedyj_core.privacy.noise import require_opendp
+from securefedyj_core.recipe.request import Request
 
 PATIENCE = 2.0  # seconds: someone is watching
 DEADLINE = 20.0
+OR_A_RECIPE = "If the study's recipe settles this, name it with --recipe."
 KEEPS_VERSIONS = f"its bucket keeps what is deleted, as old versions. Grant {VERSION_RIGHTS}"
 
 
@@ -60,8 +67,6 @@ def check(arguments: Namespace) -> int:
     path = arguments.config or (Path(CENTER_FILE) if Path(CENTER_FILE).exists() else coordinator_path())
     is_center = read_toml(path).get("name", COORDINATOR) != COORDINATOR
     config = CenterConfig.load(path) if is_center else CoordinatorConfig.load(path)
-    if arguments.recipe and is_center:
-        raise InputError("--recipe is for the coordinator. At a center, `securefedyj center approve` shows a recipe.")
     recipe = Recipe.load(arguments.recipe) if arguments.recipe else None
     act_as(config)
     logging.getLogger("securefedyj.infra.storage").setLevel(logging.ERROR)  # the notes say the same
@@ -74,7 +79,9 @@ def check(arguments: Namespace) -> int:
     if has_prefect:
         checklist.try_out("WebSockets", probe_events)
     if isinstance(config, CenterConfig):
-        _check_center(checklist, config, arguments.datasets or list(config.datasets))
+        for rule in sorted(set(RETIRED_RULES).intersection(read_toml(path).get("policy", ()))):
+            checklist.note("policy", f"`{rule}` no longer has any effect, since results are rounded. Delete its line.")
+        _check_center(checklist, config, arguments.datasets or list(config.datasets), recipe)
     elif checklist.try_out("state", partial(recovery.inspect, config)) and can_run_a_job:
         _check_federation(checklist, path, arguments.datasets, recipe)
     return 0 if checklist.all_passed else 1
@@ -88,18 +95,35 @@ def _mailbox(checklist: _Checklist, config: CenterConfig | CoordinatorConfig) ->
     return finding
 
 
-def _check_center(checklist: _Checklist, config: CenterConfig, datasets: list[str]) -> None:
+def _check_center(checklist: _Checklist, config: CenterConfig, datasets: list[str], recipe: Recipe | None) -> None:
     for name in datasets:
-        if checklist.try_out(f"dataset {name}", partial(_dataset, checklist, config, name)):
+        if checklist.try_out(f"dataset {name}", partial(_dataset, checklist, config, name, recipe)):
             checklist.try_out(f"features of {name}", partial(holdings.inspect, config, name))
     if config.dask_scheduler:
         checklist.try_out("Dask", partial(_cluster, config.dask_scheduler))
-    for damage in damaged_guard_state(config.state):
+    for damage in damaged_guard_state(config):
         checklist.fail("state", damage)
     if config.datasets:  # a helper has nothing to guard
         for rule in config.policy.rules_off():
             checklist.note("policy", rule)
+        checklist.try_out("guards", partial(_guards, config, [name for name in datasets if name in config.datasets]))
         checklist.try_out("privacy", partial(_privacy, checklist, config))
+
+
+def _guards(config: CenterConfig, datasets: list[str]) -> str:
+    if config.policy.has_memory and Counters(config.state).missed:
+        raise InputError(
+            "the `state` folder is older than other members remember. Restore the newest copy, "
+            "or go on with this one by `securefedyj center approve`."
+        )
+    if not config.policy.most_fits:
+        return "no limit on fits is set"
+    findings = []
+    for name in datasets:
+        allowance = Allowance(config.state, name, config.policy.most_fits)
+        lock = ", and its rows contradicted a fit: mend the table, or approve" if allowance.contradicted_by else ""
+        findings.append(f"{name} has {allowance.left()} of {config.policy.most_fits} fits left{lock}")
+    return "; ".join(findings)
 
 
 def _privacy(checklist: _Checklist, config: CenterConfig) -> str:
@@ -113,23 +137,32 @@ def _privacy(checklist: _Checklist, config: CenterConfig) -> str:
     return " ".join(budgets_in_words(config))
 
 
-def _dataset(checklist: _Checklist, config: CenterConfig, name: str) -> str:
+def _dataset(checklist: _Checklist, config: CenterConfig, name: str, recipe: Recipe | None) -> str:
     if name not in config.datasets:
         raise InputError("center.toml does not list it. Check the name.")
     dataset = config.datasets[name]
-    table = open_dataset(dataset.store("input", PATIENCE).sources(), dataset)
+    request = Request(recipe=as_document(recipe)) if recipe else _last_approved(config, name)
+    table = open_dataset(dataset.store("input", PATIENCE).sources(), dataset, request)
     for warning in table.warnings:
         checklist.note(f"dataset {name}", warning)
     kinds = permitted_kinds(table, dataset)
-    for column, kind in kinds.items():
-        if kind == "mixed":
+    for column in [*request.asked_as_numbers(kinds), *request.left_to_their_kind(kinds)]:
+        if (kind := kinds[column]) == "mixed":
             raise InputError(text_fault(column, kind, reason=why_not_numeric(table, column)), table.fault(column))
+    for problem in table_problems(table, request, kinds):
+        checklist.fail(f"values of {name}", problem if request.recipe else f"{problem} {OR_A_RECIPE}")
     output = dataset.store("output", PATIENCE)
     probe_output(output, name)
     if output.keeps_deleted(probe_folder(staging_folder(name))):
         checklist.note(f"output of {name}", f"{KEEPS_VERSIONS}: without them `center purge` erases nothing for good.")
     counts = ", ".join(f"{count:,} {kind}" for kind, count in Counter(kinds.values()).items())
     return f"input readable, output writable; columns: {counts}"
+
+
+def _last_approved(config: CenterConfig, dataset: str) -> Request:
+    """The terms that the next job is likeliest to have."""
+    approved = [stored.request for stored in Approvals(config.state).approved() if stored.request.dataset == dataset]
+    return approved[-1] if approved else Request()
 
 
 def _cluster(scheduler: str) -> str:

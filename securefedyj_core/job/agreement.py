@@ -1,7 +1,6 @@
 """From a job and all parties' declarations to one plan. Every party works it out by itself."""
 
 import hashlib
-import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,15 +8,17 @@ from dataclasses import dataclass, replace
 from securefedyj_core.bounds import Bounds
 from securefedyj_core.errors import InputError, PolicyError, listed
 from securefedyj_core.job.columns import Kind, Selection, optional_columns, select
+from securefedyj_core.job.confirmation import HOW_TO_APPROVE
 from securefedyj_core.job.declaration import Declaration, Offer, Rules
 from securefedyj_core.job.job import Job
 from securefedyj_core.names import match
+from securefedyj_core.privacy.fit import with_default_clip
 from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument
 from securefedyj_core.recipe.levels import Level, canonical
 from securefedyj_core.recipe.plan import Plan, plain_recipe
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.stages import every_step
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
+from securefedyj_core.records import canonical_json
 from securefedyj_core.secure.step import Terms
 
 
@@ -26,6 +27,8 @@ class Agreement:
     plan: Plan
     selection: Selection
     digest: bytes  # of the declarations and the plan. The session's history and the certificate both hold it
+    centers: tuple[str, ...]  # those with data
+    counters: dict[str, int]  # for each of them, the highest count of fits that any member remembers
 
 
 def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreement:
@@ -46,11 +49,13 @@ def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreemen
     )
     plan = Plan(recipe, tuple(selection.chosen), terms, job.recipe is None)
     plan = replace(plan, recipe=_with_common_clip(plan, offers.values()))
+    plan = replace(plan, recipe=with_default_clip(plan.recipe))
     plan = replace(plan, recipe=_with_common_markers(plan, selection, offers.values()))
-    _check_plan(plan, selection, rules)
+    _check_plan(plan, selection)
 
-    agreed = [{name: text.hex() for name, text in statements.items()}, plan.names, plan.recipe.as_dict(), repr(terms)]
-    return Agreement(plan, selection, hashlib.sha256(json.dumps(agreed).encode()).digest())
+    digest = hashlib.sha256(canonical_json([dict(statements), plan.names, plan.recipe.as_dict(), terms])).digest()
+    counters = {name: max(other.counters.get(name, 0) for other in declared.values()) for name in offers}
+    return Agreement(plan, selection, digest, tuple(offers), counters)
 
 
 def declared_part(request: Request, offer: Offer) -> Offer:
@@ -77,10 +82,8 @@ def select_for(request: Request, offers: Mapping[str, Offer]) -> Selection:
 
 def _check_members(rules: Mapping[str, Rules], centers: int) -> None:
     if unapproved := [name for name, own in rules.items() if not own.is_approved]:
-        raise PolicyError(
-            f"The job's terms are not approved at {listed('center', unapproved, most=len(unapproved))}. "
-            "There, run `securefedyj center approve`, then start the job again."
-        )
+        names = listed("center", unapproved, most=len(unapproved))
+        raise PolicyError(f"The job's terms are not approved at {names}. {HOW_TO_APPROVE}")
     for name, own in rules.items():
         if centers < own.least_centers:
             raise PolicyError(
@@ -92,7 +95,7 @@ def _check_members(rules: Mapping[str, Rules], centers: int) -> None:
         raise InputError("A federated fit needs two centers with data. For one table, use securefedyj.ExpYJ.")
 
 
-def _check_plan(plan: Plan, selection: Selection, rules: Mapping[str, Rules]) -> None:
+def _check_plan(plan: Plan, selection: Selection) -> None:
     if plan.is_plain:
         return
     for name, treatment in plan.treatments.items():
@@ -106,21 +109,6 @@ def _check_plan(plan: Plan, selection: Selection, rules: Mapping[str, Rules]) ->
             if output in taken:
                 raise InputError(f'The recipe would give two columns named "{output}". Rename or drop one.')
             taken.add(output)
-
-    if plan.recipe.privacy is None:  # a private quantile is no patient's value
-        _check_digits(plan, rules)
-
-
-def _check_digits(plan: Plan, rules: Mapping[str, Rules]) -> None:
-    disclosures = (step.discloses(option) for step in every_step(plan) for option in set(step.asked.values()))
-    digits = max((disclosure.digits for disclosure in disclosures), default=0)
-    for name, own in rules.items():
-        if 0 < own.most_digits < digits:
-            raise PolicyError(
-                f"the recipe asks for quantiles of {digits} digits, and its `most_digits` is {own.most_digits}. "
-                "Lower `digits`.",
-                party=name,
-            )
 
 
 # What all centers do alike when they read and write belongs in the parameters, so that serving equals training.

@@ -20,7 +20,6 @@ class Rules(Record):
     least_centers: Count = 0
     least_count: Count = 0
     least_tail: Count = 0
-    most_digits: Count = 0
     is_approved: bool = True
 
 
@@ -43,6 +42,7 @@ class Offer(Record):
 class Declaration(Record):
     rules: Rules = Rules()
     offer: Offer | None = None  # None at a helper
+    counters: dict[str, Count] = Field(default={})  # what it remembers of the other members' counts of fits
 
 
 class Collected(NamedTuple):

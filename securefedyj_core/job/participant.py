@@ -6,6 +6,7 @@ The coordinator dispatches each iteration with an instruction. An instruction ca
 works out the one that is due, and opens nothing on any other.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +17,7 @@ from securefedyj_core.channel.session import Session
 from securefedyj_core.errors import ProtocolError, blamed_on
 from securefedyj_core.exchange import Exchange, Purpose, Steps, together
 from securefedyj_core.job.agreement import Agreement, agree, declared_part
-from securefedyj_core.job.confirmation import Confirmation, settle
+from securefedyj_core.job.confirmation import Confirmation, Confirmed, Obstacle
 from securefedyj_core.job.declaration import CenterRows, Declaration, Rules
 from securefedyj_core.job.holding import Holding
 from securefedyj_core.job.job import Job
@@ -53,15 +54,18 @@ class Participant:
         self._centers = [party for party in self.session.others if party != self._coordinator]
         self.is_coordinator = self.session.me == self._coordinator
         self._agreed: _Agreed | None = None
-        self.result = ""  # names the fit's result, once it is confirmed
+        self.confirmed: Confirmed | None = None
 
     def connect(self) -> Steps[None]:
         self._holder = yield from self.session.connect()
 
-    def declare(self, rows: CenterRows | None, rules: Rules = NO_RULES) -> Steps[None]:
+    def declare(
+        self, rows: CenterRows | None, rules: Rules = NO_RULES, counters: Mapping[str, int] | None = None
+    ) -> Steps[None]:
         """Agree on the columns and on the strictest terms. The coordinator and a helper have no rows."""
         offer = None if rows is None else declared_part(self.job, rows.offer)
-        statements = yield from self.tell_all(Declaration(rules=rules, offer=offer).model_dump_json().encode())
+        declaration = Declaration(rules=rules, offer=offer, counters=dict(counters or {}))
+        statements = yield from self.tell_all(declaration.model_dump_json().encode())
         agreement = agree(self.job, self._roster.threshold, statements)
         self.session.bind(agreement.digest)
         holding = None if self.is_coordinator else Holding(self.name, agreement, rows, rules)
@@ -81,13 +85,13 @@ class Participant:
                 state.holding.read(state.stage)
         state.oracle = SecureOracle(self._holder, state.holding.summaries if state.holding else None)
 
-    def confirm(self, mine: Confirmation = WILLING) -> Steps[list[str]]:
-        """The last moment to decline, before any share is sent. Returns the centers that do."""
+    def confirm(self, mine: Confirmation = WILLING) -> Steps[dict[str, Obstacle]]:
+        """The last moment to decline, before any share is sent. Returns the centers that the fit waits for."""
         if self.job.privacy:  # nothing that follows from the rows may be said, and each result is a new one
-            mine = Confirmation(mark=self.job.id, only_results=None if mine.only_results is None else ())
-        confirmed = settle((yield from self.tell_all(mine.model_dump_json().encode())))
-        self.result = confirmed.result
-        return confirmed.declining
+            obstacle = mine.obstacle if mine.obstacle in ("restored", "spent", "unapproved") else None
+            mine = Confirmation(mark=self.job.id, obstacle=obstacle, counter=mine.counter)
+        self.confirmed = Confirmed.parse((yield from self.tell_all(mine.model_dump_json().encode())))
+        return self.confirmed.settle()
 
     def iterate(self) -> Steps[None]:
         """The instruction travels in the iteration's first round, and nothing is opened before it has come."""
@@ -113,6 +117,10 @@ class Participant:
         fitted = FittedRecipe.of(state.agreement.plan, state.fit.findings)
         selection = state.agreement.selection
         return replace(fitted, version=self.job.id, skipped=selection.skipped, texts=tuple(selection.texts))
+
+    @property
+    def agreement(self) -> Agreement:
+        return self._state.agreement
 
     @property
     def plan(self) -> Plan:

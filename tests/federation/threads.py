@@ -153,8 +153,9 @@ class Threads(Sites):
         found = dict.fromkeys(self.buckets)
         for name, bucket in self.buckets.items():
             if pointer := bucket.get(f"output/{dataset}/latest.json"):
-                version = json.loads(pointer)["version"]
-                found[name] = version, json.loads(bucket.get(f"output/{dataset}/{version}/manifest.json"))["rows"]
+                latest = json.loads(pointer)
+                manifest = bucket.get(f"output/{dataset}/{latest.get('folder', latest['version'])}/manifest.json")
+                found[name] = latest["version"], json.loads(manifest)["rows"]
         return found
 
     def offer(self, dataset, tables, **settings):

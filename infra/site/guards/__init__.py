@@ -1,1 +1,1 @@
-"""The guards that remember: earlier fits, the results of the last year, and approved terms."""
+"""The guards that remember: earlier tables, the allowance of results, approvals and the privacy budget."""

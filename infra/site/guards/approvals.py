@@ -1,10 +1,15 @@
-"""`approval`: the terms that a person at this center has approved, and those of refused jobs that wait for it."""
+"""`approval`: the terms that a person at this center has approved, and those of refused jobs that wait for it.
+
+An approval lets jobs on those terms run from then on. It also covers their next result, which may then be exact, or
+have more columns than the center has rows, and which does not count against `most_fits`.
+"""
 
 import hashlib
 import json
+from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, get_args
 
 from pydantic import AwareDatetime
 
@@ -18,6 +23,10 @@ from securefedyj_core.records import Versioned
 
 MOST_WAITING = 20  # whoever can start jobs must not be able to fill the disk
 ID_DIGITS = 16
+
+# What makes a result show more than usual.
+Concern = Literal["exact", "wide", "two centers"]
+LASTING: Concern = "two centers"  # it is approved once; the others, for each result
 
 
 class DatasetRequest(Request):
@@ -33,23 +42,47 @@ class DatasetRequest(Request):
             columns=None if request.columns is None else tuple(sorted(set(request.columns))),
             exclude=tuple(sorted(set(request.exclude))),
             standardize=request.standardize,
+            exact=request.is_exact,
         )
 
     @property
     def canonical(self) -> str:
-        return json.dumps(self.model_dump(mode="json"), sort_keys=True)
+        """Stored approvals are named by this very form, which had no `exact` at first."""
+        return json.dumps(self.model_dump(mode="json", exclude=set() if self.exact else {"exact"}), sort_keys=True)
 
     @property
     def id(self) -> str:
         return hashlib.sha256(self.canonical.encode()).hexdigest()[:ID_DIGITS]
+
+    @property
+    def concerns(self) -> list[Concern]:
+        """Those that the terms alone show."""
+        return ["exact"] if self.is_exact and self.privacy is None else []
 
     def needs_approval(self, policy: Policy) -> bool:
         return policy.approval == "all" or (policy.approval == "recipes" and self.recipe is not None)
 
 
 class StoredRequest(Versioned):
+    NEWEST_VERSION = 2
+
     request: DatasetRequest
     time: AwareDatetime  # of the approval, or of the refusal
+    concerns: tuple[Concern, ...] = ()
+    partner: str | None = None  # the other of two centers. None stands for any
+    has_a_result_left: bool = False
+
+    @classmethod
+    def new(cls, request: DatasetRequest, concerns: Collection[Concern] = (), partner: str | None = None) -> Self:
+        now, version = datetime.now(UTC), cls.NEWEST_VERSION
+        return cls(format_version=version, request=request, time=now, concerns=tuple(concerns), partner=partner)
+
+    @property
+    def still_approved(self) -> set[Concern]:
+        return {concern for concern in self.concerns if self.has_a_result_left or concern == LASTING}
+
+    def covers(self, concerns: Collection[Concern], partner: str | None) -> bool:
+        return self.still_approved.issuperset(concerns) and (partner is None or self.partner in (None, partner))
 
 
 class Approvals:
@@ -60,10 +93,11 @@ class Approvals:
         self._approved = state / APPROVALS_FOLDER
         self._waiting = self._approved / "waiting"
 
-    def has(self, request: DatasetRequest) -> bool:
+    def find(self, request: DatasetRequest) -> StoredRequest | None:
         """The id only finds the file. It is too short to rely on, so the terms themselves are compared."""
         path = self._approved / f"{request.id}.json"
-        return path.exists() and self.load(path).request.canonical == request.canonical
+        stored = self.load(path) if path.exists() else None
+        return stored if stored and stored.request.canonical == request.canonical else None
 
     def approved(self) -> list[StoredRequest]:
         return self._oldest_first(self._approved)
@@ -71,18 +105,33 @@ class Approvals:
     def waiting(self) -> list[StoredRequest]:
         return self._oldest_first(self._waiting)
 
-    def ask(self, request: DatasetRequest) -> None:
+    def ask(self, request: DatasetRequest, concerns: Collection[Concern] = (), partner: str | None = None) -> None:
         """Keep a refused job's terms for `center approve`."""
         with locked(self._approved):
-            self._write(self._waiting, request)
+            self._write(self._waiting, StoredRequest.new(request, concerns, partner))
             paths = sorted(self._waiting.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
             for path in paths[:-MOST_WAITING]:
                 path.unlink()
 
-    def approve(self, request: DatasetRequest) -> None:
+    def approve(self, request: DatasetRequest, concerns: Collection[Concern] = (), partner: str | None = None) -> None:
+        """What an earlier approval of these terms still covers stays approved."""
         with locked(self._approved):
-            self._write(self._approved, request)
-            (self._waiting / f"{request.id}.json").unlink(missing_ok=True)
+            if earlier := self.find(request):
+                partner = partner if LASTING in concerns else earlier.partner
+                concerns = sorted(earlier.still_approved.union(concerns))
+            stored = StoredRequest.new(request, concerns, partner)
+            self._write(self._approved, stored.model_copy(update={"has_a_result_left": True}))
+            self.stop_waiting(request)
+
+    def use(self, request: DatasetRequest) -> None:
+        """A fit on these terms is about to give a new result."""
+        with locked(self._approved):
+            if (stored := self.find(request)) and stored.has_a_result_left:
+                self._write(self._approved, stored.model_copy(update={"has_a_result_left": False}))
+            self.stop_waiting(request)
+
+    def stop_waiting(self, request: DatasetRequest) -> None:
+        (self._waiting / f"{request.id}.json").unlink(missing_ok=True)
 
     def withdraw(self, request: DatasetRequest) -> None:
         with locked(self._approved):
@@ -103,6 +152,10 @@ class Approvals:
             stored = [self.load(path) for path in folder.glob("*.json")]
         return sorted(stored, key=lambda each: each.time)
 
-    def _write(self, folder: Path, request: DatasetRequest) -> None:
-        stored = StoredRequest(format_version=1, request=request, time=datetime.now(UTC))
-        write_whole(folder / f"{request.id}.json", stored.model_dump_json(indent=1).encode())
+    def _write(self, folder: Path, stored: StoredRequest) -> None:
+        write_whole(folder / f"{stored.request.id}.json", stored.model_dump_json(indent=1).encode())
+
+
+def approve_in_advance(state: Path, dataset: str, request: Request) -> None:
+    """For `run`, whose tables are all the caller's: these terms, and their next result whatever it shows."""
+    Approvals(state).approve(DatasetRequest.of(dataset, request), get_args(Concern))

@@ -25,21 +25,26 @@ if TYPE_CHECKING:  # it loads boto3, which `simulate` does without
 
 LEDGER_FOLDER = "ledger"
 
+Unit = Literal["row", "patient"]
+
 
 class Charge(Record):
     epsilon: float = Field(gt=0)
     delta: float = Field(ge=0)
-    unit: Literal["row", "patient"]
+    unit: Unit
+    holds_for_a_row: bool = False  # of a fit by patient. An earlier release's noise could be too small for that
 
 
 class LedgerEntry(Record):
     job: str
     dataset: str
     begun: AwareDatetime
-    charge: Charge | None  # None for an exact fit, which no ε bounds
+    charge: Charge | None  # None for a fit without [privacy], which no ε bounds
 
 
 class StoredLedger(Versioned):
+    NEWEST_VERSION = 2
+
     entries: tuple[LedgerEntry, ...]
 
 
@@ -55,7 +60,7 @@ class Spent(NamedTuple):
 
 
 def check_privacy_terms(policy: Policy, privacy: PrivacyKeys | None, spent: Spent = Spent()) -> None:  # noqa: B008
-    """Refuse a fit that the policy forbids. `privacy` is None for an exact one."""
+    """Refuse a fit that the policy forbids. `privacy` is None for one without noise."""
     if privacy is None:
         if policy.require_privacy:
             raise PolicyError("its policy has `require_privacy`. Fit with a recipe that has a [privacy] table.")
@@ -90,12 +95,13 @@ class Ledger:
         """Before any share is sent, and never undone: a fit that fails may have opened its counts."""
         charge = None
         if privacy is not None:
-            charge = Charge(epsilon=privacy.epsilon, delta=privacy.delta, unit="patient" if privacy.columns else "row")
+            unit: Unit = "patient" if privacy.columns else "row"
+            charge = Charge(epsilon=privacy.epsilon, delta=privacy.delta, unit=unit, holds_for_a_row=True)
         with locked(self._path.parent):
             earlier = self.entries()
             check_privacy_terms(self._policy, privacy, Spent.on(earlier))
             entry = LedgerEntry(job=job, dataset=dataset or "", begun=datetime.now(UTC), charge=charge)
-            stored = StoredLedger(format_version=1, entries=(*earlier, entry))
+            stored = StoredLedger(format_version=StoredLedger.NEWEST_VERSION, entries=(*earlier, entry))
             write_whole(self._path, stored.model_dump_json(indent=1).encode())
 
     def entries(self) -> Sequence[LedgerEntry]:
@@ -116,11 +122,14 @@ class Ledger:
         lines = [f"{subject} {total} spent in {_fits(len(charges), 'private')}; {limit}."]
         if len({charge.unit for charge in charges}) > 1:
             lines.append(f"{subject} some fits had the row as their unit, so the total holds for a row, not a patient.")
-        if exact := [entry for entry in entries if entry.charge is None]:
-            datasets = listed("dataset", list(dict.fromkeys(entry.dataset for entry in exact)))
+        if earlier := [charge for charge in charges if charge.unit == "patient" and not charge.holds_for_a_row]:
+            fits = _fits(len(earlier), "earlier")
+            lines.append(f"{subject} {fits} by patient may have cost a row twice the ε charged, if `most_rows` was 1.")
+        if plain := [entry for entry in entries if entry.charge is None]:
+            datasets = listed("dataset", list(dict.fromkeys(entry.dataset for entry in plain)))
             lines.append(
-                f"{subject} outside the guarantee: {_fits(len(exact), 'exact')} of the {datasets}, "
-                f"last in the job {exact[-1].job}."
+                f"{subject} outside the guarantee: {_fits(len(plain), 'other')} of the {datasets}, "
+                f"last in the job {plain[-1].job}."
             )
         return lines
 

@@ -1,133 +1,152 @@
-"""`least_changed_rows`: two fits a few values apart show those values, so a new fit must be far from every earlier one.
+"""`least_changed_rows`: a table must differ from each one that was fitted here by no rows, or by enough.
 
-If the table as a whole is too near an earlier fit, the center declines, and the last fit stays in use. It also does if
-a few more rows will mend it, so that columns do not come and go from night to night. But a sparse column that gained
-two values among 300 new rows could stop every fit for years: it is held back, and the rest are fitted.
+It compares tables, and not terms, so another recipe, marker or split on the same rows passes. The sketches are stored
+encrypted under the center's key: without it, nobody can test whether a patient's row is in one.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import base64
+import io
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from numpy.typing import NDArray
 
-from securefedyj.infra.data.sketch import Sketch
-from securefedyj.infra.site.guards.changes import Nearness, compare
-from securefedyj.infra.site.guards.fit_sketch import EarlierFits, FitSketch, column_keys
-from securefedyj.infra.site.guards.state import locked
-from securefedyj_core.arrays import Bools
-from securefedyj_core.errors import PolicyError
+from securefedyj.infra.data.sketch import RowSketch, rows_changed
+from securefedyj.infra.site.guards.state import REFIT_FOLDER, damaged, keyed_hash, locked
+from securefedyj.infra.storage.files import write_whole
+from securefedyj_core.errors import InputError, PolicyError
+from securefedyj_core.records import Versioned
+
+NONCE_BYTES = 12
+IF_REMOVED = "the center then no longer guards against refits of that table"
+
+Arrays = Mapping[str, NDArray[Any]]
 
 
-@dataclass(frozen=True)
-class RefitVerdict:
-    declines: bool
-    held_back: Bools  # for each series; a column's folds are held back together
+class FittedTable(Versioned):
+    """A file in state/refit. Versions 1 and 2 had no key: `upgrade` turns them into this."""
+
+    NEWEST_VERSION = 3
+
+    dataset: str
+    rows: int
+    columns: int = 0  # how many were sketched
+    hashed_as_in: Literal[1, 2, 3] = 3  # the version whose hashes the sketch holds
+    key: str  # names the key. Once that is replaced, only `rows` can be compared
+    sketch: str
+    is_contradicted: bool = False  # by its own rows, so the fit was never served, and the table may be mended
+
+
+class SketchedTable(NamedTuple):
+    dataset: str
+    columns: int
+    sketch: RowSketch
+
+
+class FittedTables:
+    """The folder state/refit. Whoever writes holds its lock."""
+
+    def __init__(self, state: Path, key: Ed25519PrivateKey) -> None:
+        self._state, self._key = state, key
+        self.folder = state / REFIT_FOLDER
+        self._cipher = AESGCM(bytes.fromhex(keyed_hash(key, "sketch key")))
+        self._key_name = keyed_hash(key, "sketch key's name")[:16]
+
+    def paths(self) -> list[Path]:
+        return sorted(self.folder.glob("*.json"))
+
+    def path_of(self, dataset: str, arrays: Arrays) -> Path:
+        """Named by its contents, so that a table takes its room once."""
+        contents = {name: array.tobytes() for name, array in arrays.items()}
+        return self.folder / f"{keyed_hash(self._key, 'sketch', dataset, contents)[:32]}.json"
+
+    def add(self, dataset: str, arrays: Arrays, **facts: Any) -> None:
+        packed = io.BytesIO()
+        np.savez_compressed(packed, allow_pickle=False, **arrays)
+        nonce = os.urandom(NONCE_BYTES)
+        sketch = base64.b64encode(nonce + self._cipher.encrypt(nonce, packed.getvalue(), None)).decode()
+        version = FittedTable.NEWEST_VERSION
+        stored = FittedTable(format_version=version, dataset=dataset, key=self._key_name, sketch=sketch, **facts)
+        write_whole(self.path_of(dataset, arrays), stored.model_dump_json(indent=1).encode(), 0o600)
+
+    def load(self, path: Path) -> tuple[FittedTable, Arrays]:
+        """No arrays, if the sketch was made under an earlier key."""
+        try:
+            stored = FittedTable.parse(path.read_bytes(), path.name)
+            if stored.key != self._key_name:
+                return stored, {}
+            sealed = base64.b64decode(stored.sketch)
+            packed = self._cipher.decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], None)
+        except (InputError, OSError, ValueError, InvalidTag):
+            raise damaged(self._state, path, IF_REMOVED) from None
+        return stored, dict(np.load(io.BytesIO(packed), allow_pickle=False))
 
 
 class RefitGuard:
-    """For one job: `column_sets` before the pass, `assess` after it, `begin` before any share, then `complete`."""
+    """For one job: `is_too_near` after the pass, and `record` before any share is sent."""
 
-    def __init__(self, state: Path, dataset: str, least_changed_rows: int) -> None:
-        self._earlier = EarlierFits(state)
-        self._dataset = dataset
-        self._least = least_changed_rows
-        self._assessed_paths: set[Path] = set()
-        self._used: FitSketch | None = None  # the series that are not held back
-        self._is_first_of_its_kind = False
+    def __init__(
+        self,
+        earlier: FittedTables,
+        table: SketchedTable,
+        least: int,
+        changed_by_older_hashes: Callable[[FittedTable, Arrays], int | None],
+    ) -> None:
+        self._earlier, self._table, self._least = earlier, table, least
+        self._changed_by_older_hashes = changed_by_older_hashes
+        self._arrays = {"buckets": table.sketch.buckets}
+        self._path = earlier.path_of(table.dataset, self._arrays)
+        self._compared: set[Path] = set()
 
-    def column_sets(self, numeric: Collection[str]) -> list[tuple[str, ...]]:
-        """The columns to make row sketches of: those of each sketch that the first release left."""
+    def is_too_near(self) -> bool:
         with locked(self._earlier.folder):
-            wanted = [self._comparable_columns(path, stored, numeric) for path, stored in self._row_sketches()]
-        return [columns for columns in dict.fromkeys(wanted) if columns]
+            return self._is_near_another()
 
-    def assess(self, fit: FitSketch, row_sketches: Sequence[Sketch] = ()) -> RefitVerdict:
+    def record(self) -> None:
+        """The table counts from here, since a fit may open bits even if it fails."""
         with locked(self._earlier.folder):
-            is_near_released_fit = self._migrate_or_compare(row_sketches)
-            self._assessed_paths = set(self._earlier.paths())
-            verdict = self._verdict(fit, self._assessed_paths)
-        self._used = fit.only(~verdict.held_back)
-        return RefitVerdict(verdict.declines or is_near_released_fit, verdict.held_back)
-
-    def begin(self) -> None:
-        """Record the fit. It counts from here, since it may open bits even if it fails."""
-        assert self._used is not None, "assess comes first"
-        with locked(self._earlier.folder):
-            begun_meanwhile = set(self._earlier.paths()) - self._assessed_paths
-            if self._verdict(self._used, begun_meanwhile).held_back.any():
+            if self._is_near_another():
                 raise PolicyError("another job has just fitted nearly the same rows. Run this one again.")
-            self._is_first_of_its_kind = not self._earlier.path_of(self._used).exists()
-            self._earlier.save(self._used)
+            self._save(is_contradicted=False)
+            for path in self._earlier.paths():
+                stored, _ = self._earlier.load(path)
+                if stored.dataset == self._table.dataset and stored.hashed_as_in < FittedTable.NEWEST_VERSION:
+                    path.unlink()
 
-    def complete(self, withheld: Sequence[str]) -> None:
-        """Forget the columns of which nothing was published.
+    def allow_mending(self) -> None:
+        with locked(self._earlier.folder):
+            self._save(is_contradicted=True)
 
-        Else two centers could hold a column back in turn for ever, each measuring from a fit that the other stopped.
-        """
-        assert self._used is not None, "begin comes first"
-        was_withheld = np.isin(self._used.columns, column_keys(withheld))
-        if was_withheld.any() and self._is_first_of_its_kind:
-            with locked(self._earlier.folder):
-                self._earlier.save(self._used.only(~was_withheld))
-                self._earlier.path_of(self._used).unlink(missing_ok=True)
+    def _save(self, is_contradicted: bool) -> None:
+        dataset, columns, sketch = self._table
+        self._earlier.add(dataset, self._arrays, rows=sketch.rows, columns=columns, is_contradicted=is_contradicted)
 
-    def _verdict(self, fit: FitSketch, paths: Collection[Path]) -> RefitVerdict:
-        is_repeated = np.zeros(len(fit.columns), bool)
-        too_near: list[tuple[Nearness, bool]] = []
-        for path in paths:
-            earlier = self._earlier.load(path)
-            comparison = compare(fit, earlier, self._least)
-            is_repeated |= comparison.is_repeated
-            if comparison.is_near.any():
-                too_near.append((comparison, _covers_most_of(earlier, fit)))
+    def _is_near_another(self) -> bool:
+        """Of those that were not compared yet. A table that was fitted as it is has passed before."""
+        paths = set(self._earlier.paths()) - self._compared
+        self._compared |= paths
+        return not self._path.exists() and any(self._is_near(*self._earlier.load(path)) for path in paths)
 
-        held_back = np.zeros(len(fit.columns), bool)
-        declines = False
-        for comparison, covers_most in too_near:
-            is_near = _whole_columns(fit, comparison.is_near & ~is_repeated)  # a repeat shows nothing new
-            held_back |= is_near
-            some_column_is_far = (~_whole_columns(fit, ~comparison.is_far)).any()
-            if is_near.any() and covers_most and (comparison.is_worth_waiting or not some_column_is_far):
-                declines = True
-        nothing_is_left = held_back.any() and not fit.counts[~held_back].any()
-        return RefitVerdict(declines or bool(nothing_is_left), held_back)
+    def _is_near(self, stored: FittedTable, arrays: Arrays) -> bool:
+        dataset, columns, sketch = self._table
+        growth = sketch.rows - stored.rows
+        if stored.is_contradicted and growth <= 0:
+            return False
 
-    def _row_sketches(self) -> list[tuple[Path, Sketch]]:
-        return [(path, self._earlier.load_row_sketch(path)) for path in self._earlier.row_sketch_paths()]
+        changes: list[int] = []
+        if arrays and stored.hashed_as_in < FittedTable.NEWEST_VERSION:
+            changed = self._changed_by_older_hashes(stored, arrays)
+            changes = [] if changed is None else [changed]
+        elif arrays and stored.columns == columns:
+            changes = list(map(rows_changed, sketch.buckets, arrays["buckets"]))
 
-    def _comparable_columns(self, path: Path, stored: Sketch, numeric: Collection[str]) -> tuple[str, ...]:
-        """With some columns gone only the row counts can be compared, which means something within one dataset."""
-        present = tuple(name for name in stored.columns if name in numeric)
-        is_this_dataset = path.parent.name == self._dataset
-        return present if is_this_dataset or present == stored.columns else ()
-
-    def _migrate_or_compare(self, row_sketches: Sequence[Sketch]) -> bool:
-        """Whether the rows are near those of a fit by the first release, which kept nothing of single columns.
-
-        Once the very same rows are seen again, their columns' sketches take the place of the row sketch.
-        """
-        by_columns = {sketch.columns: sketch for sketch in row_sketches}
-        numeric = {name for columns in by_columns for name in columns}
-        is_near = False
-        for path, stored in self._row_sketches():
-            present = by_columns.get(self._comparable_columns(path, stored, numeric))
-            if present is None:
-                continue
-            changed = present.rows_changed_since(stored)
-            if changed == 0 and present.columns == stored.columns:
-                self._earlier.save(FitSketch.of(path.parent.name, present.columns, present.values))
-                path.unlink()
-            elif 0 < changed < self._least:
-                is_near = True
-        return is_near
-
-
-def _whole_columns(fit: FitSketch, flags: Bools) -> Bools:
-    """Marks every series of a column that has any flagged."""
-    return np.isin(fit.columns, fit.columns[flags])
-
-
-def _covers_most_of(earlier: FitSketch, fit: FitSketch) -> bool:
-    """An old fit of one sparse column says nothing of the table as a whole."""
-    return earlier.is_sample or 2 * len(np.unique(earlier.columns)) >= len(np.unique(fit.columns))
+        if stored.dataset != dataset:  # unless most rows are the same, these are other patients
+            return any(0 < changed < min(self._least, stored.rows / 2) for changed in changes)
+        # With other columns every row has another hash, and only the number of rows can be compared.
+        return any(0 < changed < self._least for changed in changes or [abs(growth)])

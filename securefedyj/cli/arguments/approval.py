@@ -8,7 +8,7 @@ from securefedyj.cli.arguments.terms import add_terms
 
 
 def add_approve(center_commands: Any) -> None:
-    summary = "show what a recipe, or a job that was refused, would publish, and approve it"
+    summary = "show what a recipe, or a job that was refused or put off, would publish, and approve it"
     approve = add_command(center_commands, "approve", "approve:approve", summary)
     approve.add_argument("file", nargs="?", type=Path, metavar="RECIPE", help="default: the refused jobs that wait")
     approve.add_argument(

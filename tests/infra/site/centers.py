@@ -11,17 +11,21 @@ from threadpoolctl import threadpool_limits
 
 import securefedyj
 from securefedyj.infra.data.dataset import Dataset
+from securefedyj.infra.data.features import Staging
 from securefedyj.infra.site import keys
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.contribution import Contribution
+from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.templates import init_site
+from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.channel.identity import COORDINATOR, Member, Roster
 from securefedyj_core.channel.memory import run_in_memory
 from securefedyj_core.job.job import Job
 from securefedyj_core.job.participant import Participant
 
 DECLINED = "declined"
+NO_POLICY = dict(Policy.off())
 
 
 class _Meeting:
@@ -56,8 +60,11 @@ class _Mailbox:
 
 class Centers:
     def __init__(self, folder, **policy):
-        """Every center has this policy. The rules not given are off."""
-        self.folder, self._policy = folder, dict(Policy.off()) | policy
+        """Every center has this policy. The rules not given have their defaults."""
+        self.folder, self._policy = folder, policy
+        self.settings = {}  # of the datasets, by center
+        self.opened = None  # the last parameters that were opened, even if the job then stopped
+        self.waiting = {}  # the centers that the last fit waits for
         self.warnings, self.events = {}, {}  # of the last fit, by center
 
     def config(self, name):
@@ -66,17 +73,19 @@ class Centers:
             init_site(path.parent, name, "http://127.0.0.1:1/api", "s3://unused", None, **self._policy)
         return path
 
-    def offer(self, name, dataset, table):
+    def offer(self, name, dataset, table, **settings):
         path = self.config(name)
         table.to_parquet(path.parent / f"{dataset}.parquet")
         document = tomlkit.parse(path.read_text("utf-8"))
-        document.setdefault("datasets", {})[dataset] = {"input": f"{dataset}.parquet", "output": "features"}
+        entry = {"input": f"{dataset}.parquet", "output": "features"}
+        document.setdefault("datasets", {})[dataset] = entry | settings
         path.write_text(document.as_string(), "utf-8")
 
     def fit(self, tables, dataset="train", **terms):
         """The roster is that of `tables`. Gives the parameters, or DECLINED."""
         for name, table in tables.items():
-            self.offer(name, dataset, table)
+            if table is not None:  # a helper has none
+                self.offer(name, dataset, table, **self.settings.get(name, {}))
         configs = {name: CenterConfig.load(self.config(name)) for name in tables}
         site_keys = {name: keys.load_key(config.key) for name, config in configs.items()}
         site_keys[COORDINATOR] = Ed25519PrivateKey.generate()
@@ -102,9 +111,16 @@ class Centers:
         with threadpool_limits(1), ThreadPoolExecutor(len(participants)) as pool:
             return list(pool.map(take_part, range(len(participants))))[-1]
 
+    def state(self, name):
+        return self.folder / name / "state"
+
+    def left(self, name, dataset="train"):
+        return Allowance(self.state(name), dataset, CenterConfig.load(self.config(name)).policy.most_fits).left()
+
     def _coordinate(self, participant, mailbox):
         mailbox.run(participant.declare(None))
-        if mailbox.run(participant.confirm()):
+        self.waiting = mailbox.run(participant.confirm())
+        if self.waiting:
             return DECLINED
         while participant.searching:
             mailbox.run(participant.iterate())
@@ -117,10 +133,20 @@ class Centers:
             config, participant, mailbox, lambda event, **_: events.append(event), warnings.extend
         )
         contribution.check_terms()
-        settings = config.datasets[participant.job.dataset]
+        settings = config.datasets.get(participant.job.dataset)
         with tempfile.TemporaryDirectory(dir=self.folder) as spool:
-            contribution.declare(Dataset(settings, settings.store("input"), Path(spool), lambda: None, participant.job))
-            if contribution.begin():
-                while participant.searching:
-                    contribution.iterate()
-                contribution.complete()
+            spool, job = Path(spool), participant.job
+            dataset = settings and Dataset(settings, settings.store("input"), spool, lambda: None, job)
+            contribution.declare(dataset)
+            if not contribution.begin():
+                return
+            while participant.searching:
+                contribution.iterate()
+            self.opened = securefedyj.Parameters(participant.fitted())
+            with contribution.checking_own_rows():
+                self.before_writing(config.name)
+                if dataset:
+                    dataset.transform(participant.fitted(), Staging(LocalStore(spool), job.dataset, job.id, job.id))
+
+    def before_writing(self, name):
+        pass

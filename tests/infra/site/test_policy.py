@@ -22,7 +22,7 @@ def test_a_new_center_has_every_rule_written_and_on(tmp_path):
     path = new_center(tmp_path)
     policy = CenterConfig.load(path).policy
     assert (policy.least_rows, policy.least_count, policy.least_changed_rows, policy.most_fits) == (10, 10, 10, 12)
-    assert (policy.most_digits, policy.least_tail, policy.most_epsilon, policy.most_delta) == (4, 5, 4, 1e-5)
+    assert (policy.least_tail, policy.most_epsilon, policy.most_delta) == (5, 4, 1e-5)
     assert (policy.approval, policy.tell_warnings, policy.apply_certified) == ("recipes", False, False)
     assert policy.rules_off() == []
     assert all(f"\n{key} = " in path.read_text() for key in Policy.model_fields)
@@ -63,6 +63,7 @@ def test_a_file_is_read_as_a_center_would_read_it(tmp_path):
         ("[policy]\nleast_cuont = 7", "nearest is `least_count`"),
         ("[policy]\nmost_fits = -1", "most_fits"),
         ("[policy]\napproval = 'yes'", "'recipes', 'all' or 'none'"),
+        ("[policy]\nname = $name", "center init"),
         ("[policy", "not valid TOML"),
     ],
 )
