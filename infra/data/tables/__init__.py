@@ -1,12 +1,11 @@
 """Tables as people save them: read as numbers in bounded chunks, and written back transformed."""
 
 from securefedyj.infra.data.tables.chunks import Chunk
-from securefedyj.infra.data.tables.forms import MISSING_MARKERS
-from securefedyj.infra.data.tables.layout import Computed, Passed
+from securefedyj.infra.data.tables.notation import MISSING_MARKERS
 from securefedyj.infra.data.tables.opening import open_frame, open_table, read_output
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj.infra.data.tables.table import Table
-from securefedyj.infra.data.tables.writers import csv_bytes
+from securefedyj.infra.data.tables.writers import Computed, Passed, csv_bytes
 from securefedyj.infra.storage.sources import LocalFile, Source, is_data_file, local_sources, table_stem
 
 __all__ = [

@@ -1,17 +1,18 @@
-"""How a text file separates its cells, judged from its first lines."""
+"""How a text file is laid out, judged from its first lines: what separates its cells, and where its table starts."""
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from statistics import median_high, mode
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from securefedyj.infra.data.tables.first_rows import extent
-from securefedyj.infra.data.tables.forms import forms_of, is_number_like, is_word_like
-from securefedyj.infra.data.tables.limits import LONGEST_CELL_CHARACTERS
+from securefedyj.infra.data.tables.chunks import LONGEST_CELL_CHARACTERS
+from securefedyj.infra.data.tables.header import extent
+from securefedyj.infra.data.tables.notation import forms_of, is_number_like, is_word_like
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -22,6 +23,12 @@ STRAY_ENDINGS = {";": ",", ",": ";"}
 EXCEL_HINT = re.compile(r'"?sep=([!#-~\t])"?\s*', re.IGNORECASE)
 JUDGED_CHARACTERS = 2000  # Of one line, when counting the numbers that a delimiter gives.
 ALIGNING_TABS = re.compile(rb"(?:^|(?<=[\t\r\n]))\t+")
+
+GCT_VERSION = re.compile(rb"#1\.[23]\s*")
+GCT_SIZES = re.compile(rb"\d+\s+\d+(?:\s+(?P<annotations>\d{1,6})\s+\d+)?\s*")
+GEO_FIRST_LINE = re.compile(rb"![A-Za-z]+_\w+\s|\^[A-Z]+ = ")
+GEO_TABLE_BEGINS = re.compile(rb"!\w+_table_begin\s*", re.IGNORECASE)
+MOST_GEO_LINES = 100_000
 
 
 @dataclass(frozen=True)
@@ -130,3 +137,23 @@ def _is_one_column(lines: Sequence[str], delimiter: str | None) -> bool:
     if is_word[len(lines) // 2 :].any() or any((delimiter or ",") in line for line in words):
         return False
     return bool(words) or delimiter is None
+
+
+@dataclass(frozen=True)
+class Preamble:
+    lines: int  # The header is the next one.
+    annotations: int = 0  # The columns between the names of the variables and the samples.
+
+
+def find_preamble(lines: Iterator[bytes]) -> Preamble | None:
+    """None for a file of any other format."""
+    first = list(islice(lines, 2))
+    if len(first) < 2:
+        return None
+    if GCT_VERSION.fullmatch(first[0]) and (sizes := GCT_SIZES.fullmatch(first[1])):
+        return Preamble(2, int(sizes["annotations"] or 1))
+    if GEO_FIRST_LINE.match(first[0]):
+        for number, line in enumerate(islice(chain(first, lines), MOST_GEO_LINES), 1):
+            if GEO_TABLE_BEGINS.fullmatch(line):
+                return Preamble(number)
+    return None

@@ -6,17 +6,20 @@ import re
 import zlib
 from collections.abc import Iterator
 
+from securefedyj.infra.data.tables.chunks import LONGEST_ROW_BYTES, MOST_COLUMNS, too_many_columns
 from securefedyj.infra.data.tables.dialect import DELIMITERS
-from securefedyj.infra.data.tables.limits import LONGEST_ROW_BYTES, MOST_COLUMNS, too_many_columns
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj.infra.storage.sources import Source
 from securefedyj_core.errors import InputError
 
 GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 4096
-# Given more code pages than these, the library misreads Western text.
-BYTE_ENCODINGS = ["utf_8", "cp1252"]
-WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+WESTERN = "cp1252"
+# The symbols of units, and the apostrophe, stand in Western tables that have no accent, and show no language.
+SYMBOLS = re.compile(rb"[\xa0\xb0-\xb2\xb5]|\xb3(?![a-z])|(?<=[a-z])\x92(?=s\b)")
+NON_ASCII_CELL = re.compile(rb'(?<![^\t\r\n,;"])[^\t\r\n,;"\x80-\xff]*+[\x80-\xff][^\t\r\n,;"]*+')
+RECORD = re.compile(rb"(?:^|[\r\n])[ \t,;|]*+(?:[^#\s]|#\d|#N/A)")
+MOST_EMPTY_LINES = 4_000_000  # In a row. A spreadsheet can leave a million below a table.
 DOS_END_OF_FILE = b"\x1a"
 CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x19]")
 # Random bytes are 8% control characters. Text holds a stray one at most, such as the padding of a fixed-width field.
@@ -29,31 +32,72 @@ OTHER_FORMATS = {
 SAVE_AS_TABLE = "Save the table as CSV, Parquet or .xlsx."
 
 
+class Decoder:
+    """Gives the successive pieces of one file in UTF-8. Only whole characters may be passed."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._encoding = options.encoding if options.encoding and not _is_wide(options.encoding) else None
+
+    def to_utf8(self, data: bytes) -> bytes:
+        """Valid UTF-8 stays so under any stated encoding, which may be meant for another center."""
+        if data.isascii() and not (self._encoding or "").startswith("iso2022"):
+            return data
+        if not data.isascii() and _is_utf8(data):
+            return data
+        try:
+            if self._encoding is None and self._shows_western_language(data):
+                self._encoding = WESTERN
+            return data.decode(self._encoding or WESTERN).encode()
+        except UnicodeError as error:
+            raise _wrong_encoding(self._options, error) from None
+
+    def _shows_western_language(self, data: bytes) -> bool:
+        """Refuses another language's text: a table has too few words to be sure of its code page."""
+        import chardet
+
+        cells = dict.fromkeys(NON_ASCII_CELL.findall(data))
+        words = b" ".join(cell for cell in cells if not SYMBOLS.sub(b"", cell).isascii())
+        likeliest = chardet.detect(words)["encoding"] or "NAME"
+        if words and (likeliest == "NAME" or words.decode(likeliest, "replace") != words.decode(WESTERN, "replace")):
+            fix = self._options.advice("encoding", likeliest.lower())
+            raise InputError(
+                f"The text is not UTF-8, and its encoding is not certain. Save it as UTF-8, or name its encoding, "
+                f"which for Western Europe is {WESTERN}. Is the likeliest one right? {fix}"
+            )
+        if any(map(_is_utf8, cells)):
+            raise InputError("The text mixes UTF-8 with another encoding, or is damaged. Save all of it as UTF-8.")
+        return bool(words)
+
+
 def line_blocks(source: Source, options: ReadOptions, size: int) -> Iterator[bytes]:
-    """Blocks of about `size` bytes, each ending with a line end."""
+    """Blocks of about `size` bytes, each ending with a line end. The first accent may come after a million rows."""
+    decoder = Decoder(options)
+    empty_lines = 0
     try:
         for block in _whole_lines(_pieces(source, options.encoding, size)):
-            # Each block is judged by itself: the first accent may come after a million rows.
-            is_utf8 = options.encoding or block.isascii()
-            yield block if is_utf8 else block.decode(_likeliest_encoding(block, BYTE_ENCODINGS)).encode()
+            empty_lines = 0 if RECORD.search(block) else empty_lines + max(block.count(b"\n"), block.count(b"\r"))
+            if empty_lines > MOST_EMPTY_LINES:
+                limit = f"more than {MOST_EMPTY_LINES:,} empty or # lines in a row, which is the limit"
+                raise InputError(f"The file has {limit}. Export the table without them.")
+            yield decoder.to_utf8(block)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError("The gzip file is cut off or damaged. Copy or export it again.", str(error)) from None
     except UnicodeError as error:
-        message = f"The text is cut off, or its encoding is not the expected one. {options.advice('encoding', 'NAME')}"
-        raise InputError(message, str(error)) from None
+        raise _wrong_encoding(options, error) from None
 
 
-def _likeliest_encoding(data: bytes, candidates: list[str]) -> str:
-    from charset_normalizer import from_bytes
-
-    # The library ranks by how much a text looks like prose, and misjudges short tables. A table is mostly ASCII.
-    matches = from_bytes(data, cp_isolation=candidates, threshold=float("inf"), preemptive_behaviour=False)
-    best = max(matches, key=lambda match: _ascii_share(str(match)), default=None)
-    return best.encoding if best else candidates[0]
+def _is_utf8(data: bytes) -> bool:
+    return len(data.decode(errors="ignore").encode()) == len(data)
 
 
-def _ascii_share(text: str) -> float:
-    return len(text.replace("\0", "").encode("ascii", "ignore")) / max(1, len(text))
+def _is_wide(encoding: str) -> bool:
+    return encoding.lower().startswith(("utf-16", "utf-32"))
+
+
+def _wrong_encoding(options: ReadOptions, error: UnicodeError) -> InputError:
+    message = f"The text is cut off, or its encoding is not the expected one. {options.advice('encoding', 'NAME')}"
+    return InputError(message, str(error))
 
 
 def _pieces(source: Source, encoding: str | None, size: int) -> Iterator[bytes]:
@@ -63,10 +107,14 @@ def _pieces(source: Source, encoding: str | None, size: int) -> Iterator[bytes]:
         file.seek(0)
         stream = gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else file
         head = stream.read(HEAD_BYTES)
-        if encoding is None and b"\0" in head:
-            found = _likeliest_encoding(head[: len(head) // 4 * 4], BYTE_ENCODINGS + WIDE_ENCODINGS)
-            encoding = found if found in WIDE_ENCODINGS else None
-        decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+        decoder = None
+        if b"\0" in head:  # As every ASCII character of UTF-16 and UTF-32 has.
+            import chardet
+
+            if not _is_wide(encoding or ""):
+                encoding = chardet.detect(head[: len(head) // 4 * 4])["encoding"]
+            if encoding and _is_wide(encoding):
+                decoder = codecs.getincrementaldecoder(encoding)()
 
         def transcoded(data: bytes) -> bytes:
             return decoder.decode(data, final=not data).encode() if decoder else data

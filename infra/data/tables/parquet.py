@@ -3,49 +3,37 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from securefedyj.infra.data.tables.cells import Cells
-from securefedyj.infra.data.tables.chunks import CHUNK_BYTES, chunk_rows
+from securefedyj.infra.data.tables.chunks import CHUNK_BYTES, MOST_COLUMNS, chunk_rows, too_many_columns
+from securefedyj.infra.data.tables.frame import TypedFile
 from securefedyj.infra.data.tables.header import Header
-from securefedyj.infra.data.tables.limits import MOST_COLUMNS, too_many_columns
-from securefedyj.infra.data.tables.names import first_repeated
+from securefedyj.infra.data.tables.options import first_repeated
 from securefedyj.infra.storage.sources import Source
 from securefedyj_core.errors import InputError
 
-MAGIC = b"PAR1"
+PARQUET_MAGIC = b"PAR1"
 # Shared among the columns that are read. With no buffer, pyarrow loads a column's whole row group.
 READ_BUFFER_BYTES = 8 << 20
 LEAST_BUFFER_BYTES = 1 << 10
 # pyarrow takes some 35 kB for each column that it has open, which is more than the data of a short row group.
 SHORT_GROUP_ROWS = 4096
 COLUMNS_AT_ONCE = 500
+TEXT_ROWS = 2048  # A text that repeats is stored once, so the file does not tell how much a batch of rows will take.
 PARTITION_BYTES = 128 << 20  # Large enough to outweigh the cost of a cluster's task.
 
 
-@dataclass(frozen=True)
-class ParquetFile:
-    source: Source
-    schema: pa.Schema
-    row_groups: dict[int, tuple[int, int]]  # By index: the rows and the uncompressed bytes.
-    point_is_usual = True
-
-    @cached_property
-    def header(self) -> Header:
-        return Header(self.schema.names, 0, is_present=True)
-
-    @property
-    def types(self) -> list[pa.DataType]:
-        return list(self.schema.types)
-
-    @property
-    def rows(self) -> int:
-        return sum(rows for rows, _ in self.row_groups.values())
+class ParquetFile(TypedFile):
+    def __init__(self, source: Source, schema: pa.Schema, row_groups: dict[int, tuple[int, int]]) -> None:
+        self.source = source
+        self.schema = schema
+        self.row_groups = row_groups  # By index: the rows and the uncompressed bytes.
+        self.header = Header(schema.names, 0, is_present=True)
+        self.types = list(schema.types)
+        self.rows = sum(rows for rows, _ in row_groups.values())
 
     def batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], int]]:
         return ((batch.columns, batch.num_rows) for batch in self.record_batches(columns))
@@ -53,11 +41,13 @@ class ParquetFile:
     def record_batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
         if not self.rows:
             return
-        all_names = self.schema.names
+        all_names = self.header.names
         names = [all_names[column] for column in columns]
         total_bytes = sum(size for _, size in self.row_groups.values())
         row_bytes = total_bytes / self.rows * len(names) / len(all_names)
         rows = min(chunk_rows(len(names)), 1 + int(CHUNK_BYTES / max(1, row_bytes)))
+        if not all(pa.types.is_primitive(self.types[column]) for column in columns):
+            rows = min(rows, TEXT_ROWS)
         buffer_size = max(LEAST_BUFFER_BYTES, READ_BUFFER_BYTES // max(1, len(names)))
         longest_group = max(group_rows for group_rows, _ in self.row_groups.values())
         with _reading(self.source, buffer_size) as file:
@@ -74,9 +64,6 @@ class ParquetFile:
             if unread:
                 raise pa.ArrowInvalid(f"{unread} rows of {self.source.name} are absent")
 
-    def cells(self, columns: Sequence[int]) -> Iterator[Cells]:
-        return (Cells.from_columns(arrays, rows) for arrays, rows in self.batches(columns))
-
     def split(self) -> list["ParquetFile"]:
         runs: list[dict[int, tuple[int, int]]] = []
         size = PARTITION_BYTES
@@ -86,7 +73,7 @@ class ParquetFile:
                 size = 0
             runs[-1][index] = rows, group_bytes
             size += group_bytes
-        return [replace(self, row_groups=run) for run in runs]
+        return [ParquetFile(self.source, self.schema, run) for run in runs]
 
 
 def open_parquet(source: Source) -> ParquetFile:

@@ -1,5 +1,6 @@
-"""A table whose layout and kinds are settled, and the ways to stream it."""
+"""An opened table, the files that it is made of, and the ways to stream it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,18 +9,180 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 import pyarrow as pa
 
-from securefedyj.infra.data.tables.chunks import Chunk, regroup
+from securefedyj.infra.data.tables.chunks import Cells, Chunk, cells_before, chunk_rows, is_filled, regroup
+from securefedyj.infra.data.tables.frame import (
+    Frame,
+    TypedFile,
+    as_cell_text,
+    as_floats,
+    as_type,
+    is_string,
+    value_type,
+)
 from securefedyj.infra.data.tables.header import Header
-from securefedyj.infra.data.tables.kinds import NUMERIC, Verdict
-from securefedyj.infra.data.tables.layout import Computed, Passed, metadata_for_pandas, output_names, places
+from securefedyj.infra.data.tables.infer_types import NUMERIC, Verdict
 from securefedyj.infra.data.tables.notation import Notation
 from securefedyj.infra.data.tables.options import ReadOptions
-from securefedyj.infra.data.tables.parquet import ParquetFile
-from securefedyj.infra.data.tables.parts import ColumnsToRead, Part
-from securefedyj.infra.data.tables.typed import is_string, value_type
-from securefedyj.infra.data.tables.writers import write_csv, write_parquet
+from securefedyj.infra.data.tables.parquet import COLUMNS_AT_ONCE, ParquetFile
+from securefedyj.infra.data.tables.text import TextFile
+from securefedyj.infra.data.tables.writers import (
+    Computed,
+    Passed,
+    metadata_for_pandas,
+    output_names,
+    places,
+    write_csv,
+    write_parquet,
+)
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.job.columns import Kind
+
+CELLS_PER_STEP = 1 << 20
+FLOAT32 = pa.float32()
+
+
+@dataclass(frozen=True)
+class CellGrid:
+    header: Header
+    body: Cells
+    point_is_usual: bool
+
+    def cells(self, columns: Sequence[int]) -> Iterator[Cells]:
+        step = max(1, CELLS_PER_STEP // max(1, len(columns)))
+        for start in range(0, self.body.rows, step):
+            yield self.body.select(columns, np.arange(start, min(start + step, self.body.rows)))
+
+
+File = TextFile | CellGrid | TypedFile
+
+
+@dataclass(frozen=True)
+class ColumnsToRead:
+    """What to read. A chunk's `others` are the texts, and then the kept columns."""
+
+    numeric: Sequence[str]
+    texts: Sequence[str]  # With null for a missing value, and numbers in plain notation.
+    kept: Mapping[str, pa.DataType]  # As they are stored, in the given types.
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.numeric, *self.texts, *self.kept]))
+
+
+@dataclass(frozen=True)
+class Part:
+    file: File
+    name: str
+    positions: dict[str, int]
+    keys: dict[str, str | None]  # The Hive partition's columns, which are constant and not stored in the file.
+    required: str | None = None  # A column that every record fills: a row that leaves it blank is a spacer.
+    stop: int | None = None  # The first of the closing rows that are left out, from 0.
+
+    def cells(self, columns: Sequence[str]) -> Iterator[Cells]:
+        return cells_before(self.stop, self.file.cells([self.positions[name] for name in columns]))
+
+    def chunks(self, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
+        stored = ColumnsToRead(
+            selection.numeric,
+            [name for name in selection.texts if name not in self.keys],
+            {name: target for name, target in selection.kept.items() if name not in self.keys},
+        )
+        for chunk in self._stored_chunks(stored, notation):
+            read = iter(chunk.others)
+            others = [
+                pa.repeat(pa.scalar(self.keys[name], pa.string()), chunk.rows) if name in self.keys else next(read)
+                for name in [*selection.texts, *selection.kept]
+            ]
+            yield Chunk(chunk.numbers, others)
+
+    def split(self) -> list["Part"]:
+        if isinstance(self.file, ParquetFile):
+            return [replace(self, file=file) for file in self.file.split()]
+        return [self]
+
+    def _stored_chunks(self, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
+        if isinstance(self.file, Frame):
+            return self._frame_chunks(self.file, selection, notation)
+        if isinstance(self.file, TypedFile):
+            return self._typed_chunks(self.file, selection, notation)
+        return self._text_chunks(selection, notation)
+
+    def _text_chunks(self, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
+        kept_by_type: dict[pa.DataType, list[str]] = defaultdict(list)
+        for name, target in selection.kept.items():
+            kept_by_type[target].append(name)
+        names = selection.names
+        if self.required and self.required not in names:
+            names.append(self.required)
+        index = {name: position for position, name in enumerate(names)}
+        numeric = [index[name] for name in selection.numeric]
+
+        for cells in self.cells(names):
+            if self.required:
+                records = np.flatnonzero(is_filled(cells.column(index[self.required])))
+                cells = cells.select(range(cells.width), records)
+            kept: dict[str, pa.Array] = {}
+            for target, group in kept_by_type.items():
+                flat = _from_text(cells.select([index[name] for name in group]), group, target, notation)
+                for column, name in enumerate(group):
+                    kept[name] = flat.slice(column * cells.rows, cells.rows)
+            texts = [notation.text(cells.column(index[name]), name) for name in selection.texts]
+            numbers = notation.floats(cells.select(numeric), selection.numeric)
+            yield Chunk(numbers, texts + [kept[name] for name in selection.kept])
+
+    def _typed_chunks(self, file: TypedFile, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
+        names = selection.names
+        by_type: dict[pa.DataType, list[int]] = defaultdict(list)
+        for row, name in enumerate(selection.numeric):
+            by_type[file.types[self.positions[name]]].append(row)
+        step = COLUMNS_AT_ONCE  # It keeps the copies small.
+        groups = [rows[start : start + step] for rows in by_type.values() for start in range(0, len(rows), step)]
+        for columns, rows in file.batches([self.positions[name] for name in names]):
+            arrays = dict(zip(names, columns, strict=True))
+            numbers = np.empty((len(selection.numeric), rows))
+            for group in groups:
+                group_names = [selection.numeric[row] for row in group]
+                numbers[group] = as_floats([arrays[name] for name in group_names], group_names, notation)
+            yield Chunk(numbers, _others(arrays, selection, notation))
+
+    def _frame_chunks(self, file: Frame, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
+        """An Arrow array per column would be most of the cost of a wide pandas frame."""
+        positions = [self.positions[name] for name in selection.numeric]
+        groups: dict[tuple[bool, object], list[int]] = defaultdict(list)
+        for row, position in enumerate(positions):
+            stored = file.types[position]
+            groups[(True, stored) if position in file.converted else (False, stored is FLOAT32)].append(row)
+
+        step = chunk_rows(len(selection.names))
+        for start in range(0, file.rows, step):
+            stop = min(start + step, file.rows)
+            numbers = np.empty((len(positions), stop - start))
+            for (is_converted, _), group in groups.items():
+                names, own = [selection.numeric[row] for row in group], [positions[row] for row in group]
+                if is_converted:
+                    values = as_floats([file.column(position, start, stop) for position in own], names, notation)
+                else:
+                    values = notation.without_markers(file.plain_numbers(own, start, stop), names)
+                if len(groups) == 1:
+                    numbers = values.astype(np.float64, copy=False)
+                else:
+                    numbers[group] = values
+            wanted = [*selection.texts, *selection.kept]
+            arrays = {name: file.column(self.positions[name], start, stop) for name in wanted}
+            yield Chunk(numbers, _others(arrays, selection, notation))
+
+
+def _others(arrays: Mapping[str, pa.Array], selection: ColumnsToRead, notation: Notation) -> list[pa.Array]:
+    texts = [as_cell_text(arrays[name], name, notation) for name in selection.texts]
+    return texts + [as_type(arrays[name], target) for name, target in selection.kept.items()]
+
+
+def _from_text(cells: Cells, names: Sequence[str], target: pa.DataType, notation: Notation) -> pa.Array:
+    if target == pa.int64():
+        return notation.integers(cells, names)
+    if target == pa.float64():
+        return pa.array(notation.floats(cells, names).ravel(), from_pandas=True)
+    return cells.with_nulls()
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,7 +246,7 @@ class Table:
 
     def is_float32(self, column: str) -> bool:
         """Whether the column is stored in single precision, where 0.21 is 0.209999993."""
-        return bool(value_type(self.types[column]) == pa.float32())
+        return bool(value_type(self.types[column]) == FLOAT32)
 
     def markers(self, column: str) -> list[str]:
         """The markers that the read options add for a column. Those that are numbers have a decimal point."""

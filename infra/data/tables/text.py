@@ -11,14 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from securefedyj.infra.data.tables.cells import Cells, RaggedRow, is_filled
-from securefedyj.infra.data.tables.dialect import EXCEL_HINT, Dialect, find_dialect, may_align_with_tabs
-from securefedyj.infra.data.tables.forms import unescape_formulas
+from securefedyj.infra.data.tables.chunks import LONGEST_CELL_CHARACTERS, LONGEST_ROW_BYTES, Cells, RaggedRow, is_filled
+from securefedyj.infra.data.tables.dialect import EXCEL_HINT, Dialect, find_dialect, find_preamble, may_align_with_tabs
 from securefedyj.infra.data.tables.header import SAMPLE_ROWS, Header, find_header
-from securefedyj.infra.data.tables.limits import LONGEST_CELL_CHARACTERS, LONGEST_ROW_BYTES
 from securefedyj.infra.data.tables.lines import line_blocks
+from securefedyj.infra.data.tables.notation import unescape_formulas
 from securefedyj.infra.data.tables.options import MOST_SKIPPED_ROWS, ReadOptions
-from securefedyj.infra.data.tables.preamble import find_preamble
 from securefedyj.infra.storage.sources import Source
 from securefedyj_core.errors import InputError
 

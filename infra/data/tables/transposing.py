@@ -8,15 +8,19 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from securefedyj.infra.data.tables.cells import Cells
-from securefedyj.infra.data.tables.closing import LastRows, cells_before
-from securefedyj.infra.data.tables.forms import Form, forms_of, is_number_like
-from securefedyj.infra.data.tables.grid import CellGrid
+from securefedyj.infra.data.tables.chunks import (
+    MOST_COLUMNS,
+    MOST_HELD_BYTES,
+    Cells,
+    cells_before,
+    too_many_columns,
+    trim,
+)
 from securefedyj.infra.data.tables.header import Header
-from securefedyj.infra.data.tables.limits import MOST_COLUMNS, MOST_HELD_BYTES, too_many_columns
-from securefedyj.infra.data.tables.names import NameLookup
-from securefedyj.infra.data.tables.notation import Markers
-from securefedyj.infra.data.tables.options import ReadOptions
+from securefedyj.infra.data.tables.last_rows import LastRows
+from securefedyj.infra.data.tables.notation import Form, forms_of, is_number_like, is_one_of
+from securefedyj.infra.data.tables.options import NameLookup, ReadOptions
+from securefedyj.infra.data.tables.table import CellGrid
 from securefedyj_core.errors import InputError, listed
 
 JUDGED_ROWS = 200
@@ -87,7 +91,7 @@ def _annotations(header: Header, block: Cells, columns: Sequence[int], options: 
 
     corner = block.select(columns, np.arange(min(block.rows, JUDGED_ROWS)))
     forms = forms_of(corner.flat)
-    forms[Markers(options.missing, {}).find(corner, [])] = Form.MARKER
+    forms[is_one_of(trim(corner.flat), options.missing)] = Form.MARKER
     forms = forms.reshape(corner.width, corner.rows)
     is_number = is_number_like(forms)
     numeric_rows = 2 * is_number.sum(axis=0) >= max(1, len(columns) - len(found))

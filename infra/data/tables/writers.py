@@ -1,23 +1,82 @@
-"""Writing chunks as CSV or Parquet."""
+"""The columns of an output, and writing their chunks as CSV or Parquet."""
 
 import io
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, BinaryIO
+import json
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from securefedyj.infra.data.tables.cells import Cells, text_bytes
-from securefedyj.infra.data.tables.chunks import Chunk
-from securefedyj.infra.data.tables.forms import escape_formulas
+from securefedyj.infra.data.tables.chunks import Cells, Chunk, text_bytes
+from securefedyj.infra.data.tables.notation import escape_formulas
+from securefedyj.infra.data.tables.options import first_repeated
+from securefedyj_core.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 CELLS_PER_WRITE = 1 << 18  # As text, a number takes three times its bytes, and it is copied twice.
 NEEDS_QUOTES = '",\r\n'
+
+
+@dataclass(frozen=True)
+class Computed:
+    """An output column that is one row of what the caller's function returns."""
+
+    name: str
+    row: int
+
+
+@dataclass(frozen=True)
+class Passed:
+    """An output column that is a column of the table."""
+
+    name: str
+    column: str
+
+
+def output_names(layout: Sequence[Computed | Passed]) -> list[str]:
+    names = [output.name for output in layout]
+    if not names:
+        raise InputError("The output would have no column. Keep at least one.")
+    if (repeated := first_repeated(names)) is not None:
+        raise InputError(f'The output would have two columns named "{repeated}". Rename or drop one.')
+    return names
+
+
+def places(layout: Sequence[Computed | Passed], passed: Sequence[str]) -> list[int]:
+    """Where each output stands in a chunk that holds the computed outputs in their order, and then `passed`."""
+    computed = [output.name for output in layout if isinstance(output, Computed)]
+    computed_place = {name: place for place, name in enumerate(computed)}
+    passed_place = {name: place for place, name in enumerate(passed, len(computed))}
+    return [
+        computed_place[output.name] if isinstance(output, Computed) else passed_place[output.column]
+        for output in layout
+    ]
+
+
+def metadata_for_pandas(
+    stored: Mapping[str, Any], new_names: Mapping[str, str], unnamed: Collection[str]
+) -> dict[str, str] | None:
+    """Lets pandas restore the index, and the types of the columns that pass through unchanged under `new_names`."""
+    if not stored:
+        return None
+    entries = []
+    for name, entry in stored["columns"].items():
+        if name in new_names:
+            label = None if name in unnamed else new_names[name]
+            entries.append(entry | {"field_name": new_names[name], "name": label})
+    index = []
+    for level in stored["index"]:
+        if not isinstance(level, str):  # A range, which has no column.
+            index.append(level)
+        elif level in new_names:
+            index.append(new_names[level])
+    return {"pandas": json.dumps({"index_columns": index, "columns": entries, "column_indexes": []})}
 
 
 def write_csv(chunks: Iterable[Chunk], names: Sequence[str], order: Sequence[int], sink: BinaryIO) -> None:
