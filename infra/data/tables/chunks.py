@@ -24,11 +24,12 @@ CHUNK_BYTES = 48 << 20  # Bounds a chunk of long texts.
 LARGEST_EXACT_INTEGER = 2**53
 
 
-def too_many_columns() -> InputError:
-    return InputError(
-        f"The table has more than {MOST_COLUMNS:,} columns, which is the limit. "
-        "Export fewer, or check that its lines end where its rows do."
-    )
+def check_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"The table has more than {MOST_COLUMNS:,} columns, which is the limit. "
+            "Export fewer, or check that its lines end where its rows do."
+        )
 
 
 @dataclass(frozen=True)
@@ -103,17 +104,10 @@ class Cells:
     def column(self, column: int) -> pa.Array:
         return self.flat.slice(column * self.rows, self.rows)
 
-    def row(self, row: int) -> list[str]:
-        return list(self.flat.take(np.arange(self.width) * self.rows + row).to_pylist())
-
     def lengths(self) -> np.ndarray:
         """The bytes in each cell, one row per column."""
         _, bounds = text_bytes(self.flat)
         return np.diff(bounds).reshape(self.width, self.rows)
-
-    def with_nulls(self) -> pa.Array:
-        """`flat`, with null for an empty cell."""
-        return pc.if_else(pc.equal(self.flat, ""), None, self.flat)
 
     def select(self, columns: Sequence[int], rows: np.ndarray | None = None) -> "Cells":
         """The given columns, in all rows or in the given ones."""

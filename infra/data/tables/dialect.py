@@ -139,21 +139,13 @@ def _is_one_column(lines: Sequence[str], delimiter: str | None) -> bool:
     return bool(words) or delimiter is None
 
 
-@dataclass(frozen=True)
-class Preamble:
-    lines: int  # The header is the next one.
-    annotations: int = 0  # The columns between the names of the variables and the samples.
-
-
-def find_preamble(lines: Iterator[bytes]) -> Preamble | None:
-    """None for a file of any other format."""
+def find_preamble(lines: Iterator[bytes]) -> tuple[int, int]:
+    """The lines above the header of a GCT or GEO matrix, and its columns that are no samples. Others give 0 and 0."""
     first = list(islice(lines, 2))
-    if len(first) < 2:
-        return None
-    if GCT_VERSION.fullmatch(first[0]) and (sizes := GCT_SIZES.fullmatch(first[1])):
-        return Preamble(2, int(sizes["annotations"] or 1))
-    if GEO_FIRST_LINE.match(first[0]):
+    if len(first) == 2 and GCT_VERSION.fullmatch(first[0]) and (sizes := GCT_SIZES.fullmatch(first[1])):
+        return 2, int(sizes["annotations"] or 1)
+    if first and GEO_FIRST_LINE.match(first[0]):
         for number, line in enumerate(islice(chain(first, lines), MOST_GEO_LINES), 1):
             if GEO_TABLE_BEGINS.fullmatch(line):
-                return Preamble(number)
-    return None
+                return number, 0
+    return 0, 0

@@ -39,17 +39,6 @@ def is_string(stored: pa.DataType) -> bool:
     return value_type(stored) in STRING_TYPES
 
 
-def describe_type(stored: pa.DataType) -> str:
-    """What a column holds that is neither numbers nor strings."""
-    if pa.types.is_dictionary(stored):
-        return "categories"
-    if pa.types.is_boolean(stored):
-        return "true and false"
-    if pa.types.is_temporal(stored):
-        return "dates or times"
-    return "neither numbers nor text"
-
-
 def common_type(column: str, stored: Sequence[pa.DataType]) -> pa.DataType:
     """The type that holds a column's values from all files."""
     if all(each is stored[0] or each == stored[0] for each in stored):
@@ -90,11 +79,6 @@ def as_type(column: pa.Array, target: pa.DataType) -> pa.Array:
     return column.cast(target, safe=not pa.types.is_floating(target))
 
 
-def with_decimal_comma(column: pa.Array) -> pa.Array:
-    """Numbers as the text that strings beside them would hold. Other columns stay as they are."""
-    return pc.replace_substring(as_text(column), ".", ",") if is_number(column.type) else column
-
-
 def as_cell_text(column: pa.Array, name: str, notation: Notation) -> pa.Array:
     """What `Notation.text` gives for the same column in a text file. A whole float is written as an integer."""
     text = as_text(column)
@@ -119,8 +103,8 @@ class TypedFile(ABC):
     point_is_usual = True
 
     @abstractmethod
-    def batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], int]]:
-        """Runs of rows: the columns at these positions, and their length."""
+    def batches(self, columns: Sequence[int], width: int = 0) -> Iterator[tuple[list[pa.Array], int]]:
+        """Runs of rows: the columns at these positions, and their length. `width` counts the columns read beside."""
 
     def cells(self, columns: Sequence[int]) -> Iterator[Cells]:
         return (Cells.from_columns(arrays, rows) for arrays, rows in self.batches(columns))
@@ -147,15 +131,15 @@ class Frame(TypedFile):
             self.types = [column.type for column in self.converted.values()]
         self._frame = frame
         self.rows = len(frame)
-        self.header = Header(list(map(str, labels)), 0, is_present=True)
+        self.header = Header(list(map(str, labels)))
 
-    def batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], int]]:
-        step = chunk_rows(len(columns))
+    def batches(self, columns: Sequence[int], width: int = 0) -> Iterator[tuple[list[pa.Array], int]]:
+        step = chunk_rows(len(columns) + width)
         for start in range(0, self.rows, step):
             stop = min(start + step, self.rows)
-            yield [self.column(position, start, stop) for position in columns], stop - start
+            yield [self._column(position, start, stop) for position in columns], stop - start
 
-    def column(self, position: int, start: int, stop: int) -> pa.Array:
+    def _column(self, position: int, start: int, stop: int) -> pa.Array:
         if position not in self.converted:
             return pa.array(self._frame.iloc[start:stop, position].to_numpy(), from_pandas=True)
         column = self.converted[position].slice(start, stop - start)

@@ -11,10 +11,11 @@ from statistics import median_high
 
 import numpy as np
 
-from securefedyj.infra.data.tables.chunks import MOST_COLUMNS, Cells, too_many_columns, trim
+from securefedyj.infra.data.tables.chunks import Cells, check_width, trim
 from securefedyj.infra.data.tables.notation import Form, forms_of, is_number_like, is_one_of, is_word_like
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj_core.errors import InputError
+from securefedyj_core.names import folded
 
 JUDGED_COLUMNS = 500  # More columns add time and no evidence.
 # A header may leave a few columns unnamed; a row with fewer names than this, against the fullest, is a title.
@@ -66,10 +67,7 @@ class FirstRows:
         self.width = median_high(map(len, rows[len(rows) // 2 :]))
         cells = Cells.from_rows(rows, min(self.width, JUDGED_COLUMNS))
         forms = forms_of(cells.flat)
-        markers = list(options.missing)
-        for own in [*options.column_missing.values(), *options.added_markers.values()]:
-            markers += own
-        forms[is_word_like(forms) & is_one_of(trim(cells.flat), markers)] = Form.MARKER
+        forms[is_word_like(forms) & is_one_of(trim(cells.flat), options.every_marker)] = Form.MARKER
         self.forms = forms.reshape(cells.width, cells.rows).T
         is_number = is_number_like(self.forms)
         is_word = is_word_like(self.forms)
@@ -134,7 +132,7 @@ class FirstRows:
         if len(body) < LEAST_ROWS_TO_COMPARE:
             return False
         for column in np.flatnonzero(is_word_like(self.forms[row + 1])):
-            if not _has_digit(first[column]) and all(_has_digit(cells[column]) for cells in body):
+            if not has_digit(first[column]) and all(has_digit(cells[column]) for cells in body):
                 return True  # "patient" above P001, P002.
         standing_out = sum(_stands_out(column[0], column[1:]) for column in values.T)
         return 2 * standing_out > len(columns)
@@ -187,19 +185,19 @@ def _rough_value(cell: str) -> float:
     return value if abs(value) < np.finfo(np.float64).max / 2 else np.nan  # Differences stay finite.
 
 
-def _has_digit(cell: str) -> bool:
+def has_digit(cell: str) -> bool:
     return any(character.isdigit() for character in cell)
 
 
 @dataclass(frozen=True)
 class Header:
     names: list[str]  # "" for an unnamed column
-    data_start: int  # The index of the first row below the header.
-    is_present: bool
+    data_start: int = 0  # The index of the first row below the header.
+    is_present: bool = True
     has_row_names: bool = False  # The first column labels the rows, and is no measurement even if it counts 1, 2, 3.
     annotations: int = 0  # The columns after the first that the file itself declares to be no samples.
-    left_out: tuple[str, ...] = ()  # The file's columns that did not become rows when it was transposed.
-    warnings: tuple[str, ...] = ()
+    left_out: Sequence[str] = ()  # The file's columns that did not become rows when it was transposed.
+    notes: Sequence[str] = ()  # What was left out.
     # By position: what a row of units or a variable's label says of a column, and the labels of its codes.
     descriptions: dict[int, str] = field(default_factory=dict)
     value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
@@ -208,11 +206,14 @@ class Header:
         description = self.descriptions.get(position, "")
         return unit_in(description) or unit_in(f"({description})") or unit_in(self.names[position])
 
-    def with_warnings(self, warnings: Sequence[str]) -> "Header":
-        return replace(self, warnings=(*self.warnings, *warnings))
-
-    def widened(self, width: int) -> "Header":
-        return replace(self, names=self.names + [""] * (width - len(self.names)))
+    def contradicts(self, position: int, other: "Header", other_position: int) -> bool:
+        """Whether two files give one column different units, or one of its codes different labels."""
+        if self.descriptions and other.descriptions:
+            units = {folded(unit) for unit in (self.unit(position), other.unit(other_position)) if unit}
+            if len(units) > 1:
+                return True
+        own, others = self.value_labels.get(position, {}), other.value_labels.get(other_position, {})
+        return any(folded(others.get(code, label)) != folded(label) for code, label in own.items())
 
 
 def find_header(
@@ -221,8 +222,7 @@ def find_header(
     """Finds the header among a table's first rows, none of them blank. `lines` says where each starts, from 1."""
     if not rows:
         raise InputError(EMPTY)
-    if max(map(len, rows)) > MOST_COLUMNS:
-        raise too_many_columns()
+    check_width(max(map(len, rows)))
     sample = FirstRows(rows, options)
     if isinstance(options.header, int):
         if options.header not in lines:
@@ -257,36 +257,31 @@ def _header_at(index: int, rows: Sequence[list[str]], options: ReadOptions, may_
     names = _names_in(rows[index], body, may_be_aligned)
     if options.header:
         names = _given_names(names, options)
-    return Header(names, index + 1, is_present=True, has_row_names=names[0].strip() in ROW_NAME_HEADINGS)
+    return Header(names, index + 1, has_row_names=names[0].strip() in ROW_NAME_HEADINGS)
 
 
 def _without_first_rows(header: Header, sample: FirstRows, options: ReadOptions) -> Header:
-    start = header.data_start
+    """Leaves out the rows of units or labels below the names, and keeps the units that they state."""
+    start = stop = header.data_start
+    notes = []
     if options.skip_first is not None:
         stop = min(start + options.skip_first, len(sample.rows))
-        warning = f"The first rows, which {options.spelling('skip_first')} leaves out, hold numbers."
-        return _starting_at(stop, header, sample, [warning] if sample.numbers[start:stop].any() else [])
-    if not header.is_present or options.transposed:
-        return header
-    stop = start
-    while stop < start + MOST_UNIT_ROWS and sample.is_second_header(stop):
-        stop += 1
-    if stop == start:
-        return header
-    if any(sample.holds_units(row) for row in range(start, stop)):
-        keep = options.advice("skip_first", 0)
-        warning = f"The units or labels below the header are left out. Is that a patient's row? {keep}"
-        return _starting_at(stop, header, sample, [warning])
-    fix = options.advice("skip_first", stop - start)
-    return replace(header, warnings=(f"The row below the header has words where others have numbers. Labels? {fix}",))
-
-
-def _starting_at(start: int, header: Header, sample: FirstRows, warnings: Sequence[str]) -> Header:
-    """Leaves out the rows above `start`, and keeps the units that they state."""
-    descriptions = {}
-    for row in sample.rows[header.data_start : start]:
-        descriptions |= {place: cell for place, cell in enumerate(row) if unit_in(cell) or unit_in(f"({cell})")}
-    return replace(header, data_start=start, descriptions=descriptions).with_warnings(warnings)
+        if sample.numbers[start:stop].any():
+            notes = [f"The first rows, which {options.spelling('skip_first')} leaves out, hold numbers."]
+    elif header.is_present and not options.transposed:
+        while stop < start + MOST_UNIT_ROWS and sample.is_second_header(stop):
+            stop += 1
+        if any(sample.holds_units(row) for row in range(start, stop)):
+            notes = ["The units or labels below the header are left out."]
+        elif stop > start and not options.is_lenient:
+            cause = "The row below the header has words where the others have numbers, and may be labels or a patient."
+            raise InputError(f"{cause} {options.advice('skip_first', stop - start, 0)}")
+        else:
+            stop = start
+    units = {}
+    for row in sample.rows[start:stop]:
+        units |= {position: cell for position, cell in enumerate(row) if unit_in(cell) or unit_in(f"({cell})")}
+    return replace(header, data_start=stop, descriptions=units, notes=notes)
 
 
 def _names_in(header: list[str], body: Sequence[list[str]], may_be_aligned: bool) -> list[str]:

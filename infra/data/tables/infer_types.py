@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 
 from securefedyj.infra.data.tables.chunks import Cells, as_mask, trim
 from securefedyj.infra.data.tables.notation import (
+    ABOVE,
+    BELOW,
     EITHER_MARK,
     OTHER_MARK,
     OWN_MARK,
@@ -35,7 +37,7 @@ SHOWN_CHARACTERS = 80
 OPTIONS = range(1, 21)
 ASCENDING_PAIRS = [f"{first},{second}" for first in OPTIONS for second in OPTIONS if first < second]
 FIRST_ROWS = 200
-FIRST_COLUMNS = 500
+MOST_COLUMNS_WITH_DATES = 500  # Among thousands of genes, some would look like dates.
 NO_LENGTH = np.iinfo(np.int32).max
 
 # Among integers of uneven width, leading zeros that are rarer than this are slips of the keyboard.
@@ -51,7 +53,6 @@ DATE_NAME = re.compile(
 )
 # The days from 1998 to 2031 as Excel counts them, and any day of these two centuries written without separators.
 DATE_CELL = re.compile(r"(3[6-9]|4[0-7])\d{3}|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
-DATE_LENGTHS = (5, 8)
 LEAST_DATES = 5  # Fewer counts can all lie in that range by chance.
 LONGEST_DURATION = 3  # In digits. A column such as days_since_start_date is no date.
 
@@ -69,7 +70,9 @@ class CellSurvey:
         self.shortest = np.full(len(columns), NO_LENGTH)
         self.longest = np.zeros(len(columns), np.int64)
         self.ascending_pairs = np.zeros(len(columns), np.int64)  # Counted while a column's commas are all in such.
-        self.first_cells: Cells | None = None  # The table's upper left corner.
+        self.first_cells: Cells | None = None
+        # Under `censored`: whether a column has a plain number, a lower limit and an upper limit.
+        self.signs = np.zeros((3, len(columns)), bool)
         # By column, for those that hold words: some of their different words, and of their different numbers.
         self.words: dict[int, set[str]] = {}
         self.numbers: dict[int, set[str]] = {}
@@ -95,14 +98,44 @@ class CellSurvey:
         self._add_lengths(cells, forms)
         self._add_distinct(cells, forms)
         self._add_pairs(cells, counts[:, Form.COMMA])
-        if self.first_cells is None:
-            corner_rows = np.arange(min(cells.rows, FIRST_ROWS))
-            self.first_cells = cells.select(range(min(cells.width, FIRST_COLUMNS)), corner_rows)
+        if self.first_cells is None and cells.width <= MOST_COLUMNS_WITH_DATES:
+            self.first_cells = cells.select(range(cells.width), np.arange(min(cells.rows, FIRST_ROWS)))
+        if self.options.censored:
+            self._add_signs(cells)
 
     def example(self, column: int, forms: Sequence[Form]) -> str:
         """The row and the text of the column's first cell that has one of these forms."""
         found = [self._examples[column, form] for form in forms if (column, form) in self._examples]
         return min(found)[1]
+
+    def lossless_types(self) -> list[pa.DataType]:
+        """For each column, were it numeric, the Parquet type that keeps all of its digits."""
+        has = self.counts > 0
+        has_fractions = has[:, Form.NEUTRAL :].any(axis=1)
+        needs_text = has[:, Form.PADDED] | has[:, Form.HUGE] | (has[:, Form.LONG] & has_fractions)
+        is_whole = (has[:, Form.INTEGER] | has[:, Form.LONG]) & ~has_fractions
+        if self.options.censored or self.options.strip_flags:
+            is_whole &= has[:, Form.LONG]  # Half of a whole limit need not be whole.
+        number_types = [pa.int64() if whole else pa.float64() for whole in is_whole]
+        return [pa.string() if as_text else number for as_text, number in zip(needs_text, number_types, strict=True)]
+
+    def like_dates(self, numeric: Sequence[str]) -> list[str]:
+        """Those of a table's numeric columns that are named as dates are, or whose cells could all be dates."""
+        place = {name: column for column, name in enumerate(self.columns)}
+        dates = []
+        for name in numeric:
+            if DATE_NAME.search(name):
+                if name not in place or self.longest[place[name]] > LONGEST_DURATION:
+                    dates.append(name)
+            elif name in place and self._holds_dates(place[name]):
+                dates.append(name)
+        return dates
+
+    def _holds_dates(self, column: int) -> bool:
+        if self.first_cells is None or self.shortest[column] != self.longest[column]:
+            return False
+        cells = {cell for cell in self.first_cells.column(column).to_pylist() if cell[:1].isdigit()}
+        return len(cells) >= LEAST_DATES and all(DATE_CELL.fullmatch(cell) for cell in cells)
 
     def _forms(self, cells: Cells) -> np.ndarray:
         text, _ = as_declared(cells.flat, self.options)
@@ -116,6 +149,12 @@ class CellSurvey:
         is_value = forms > Form.MARKER
         self.longest = np.maximum(self.longest, lengths.max(axis=1, where=is_value, initial=0))
         self.shortest = np.minimum(self.shortest, lengths.min(axis=1, where=is_value, initial=NO_LENGTH))
+
+    def _add_signs(self, cells: Cells) -> None:
+        forms = forms_of(cells.flat)
+        is_plain = (forms > Form.MARKER) & (forms <= Form.FLAGGED) & (forms != Form.CENSORED)
+        limits = [as_mask(pc.match_substring_regex(cells.flat, rf"^\s*{sign}")) for sign in (BELOW, ABOVE)]
+        self.signs |= np.reshape([is_plain, *limits], (3, cells.width, cells.rows)).any(axis=2)
 
     def _add_pairs(self, cells: Cells, new_commas: np.ndarray) -> None:
         only_pairs_so_far = self.ascending_pairs == self.counts[:, Form.COMMA] - new_commas
@@ -160,7 +199,7 @@ class Classifier:
     """Judges the columns of a finished survey. `point_is_usual` in the formats where 1.234 needs no explanation."""
 
     def __init__(self, survey: CellSurvey, point_is_usual: bool) -> None:
-        self._survey = survey
+        self.survey = survey
         self._options = survey.options
         self._point_is_usual = point_is_usual
         counts = survey.counts
@@ -177,58 +216,28 @@ class Classifier:
         self._decimal = self._options.declared_decimal or self._usual_decimal()
         self._has_both_marks = not self._options.declared_decimal and self._seen[:, OTHER_MARK[self._decimal]].any()
 
-    @property
-    def columns(self) -> Sequence[str]:
-        return self._survey.columns
-
     def notation(self) -> Notation:
         own_decimals = {}
         if self._has_both_marks:
-            for column, name in enumerate(self._survey.columns):
+            for column, name in enumerate(self.survey.columns):
                 if self._decimal_of(column) != self._decimal:
                     own_decimals[name] = self._decimal_of(column)
-        return Notation(self._options, self._survey.markers, self._decimal, own_decimals)
+        return Notation(self._options, self.survey.markers, self._decimal, own_decimals)
 
-    def verdicts(self) -> dict[str, Verdict]:
+    def verdicts(self, may_refuse: bool) -> dict[str, Verdict]:
+        """It may refuse a table in which nothing says what 1,234 means."""
+        survey = self.survey
+        for form in self._doubtful_forms if may_refuse and not self._has_both_marks else []:
+            for column in np.flatnonzero(self._seen[:, form]).tolist():
+                raise ambiguous_mark(survey.columns[column], survey.example(column, [form]), self._options)
         plain_forms = [Form.BLANK, Form.MARKER, Form.INTEGER, Form.LONG, Form.NEUTRAL]
-        is_plain = self._survey.counts[:, plain_forms].sum(axis=1) == self._survey.rows
-        return {
-            name: NUMERIC if is_plain[column] else self._verdict(column)
-            for column, name in enumerate(self._survey.columns)
-        }
-
-    def is_numeric(self, column: int) -> bool:
-        return self._verdict(column).kind == "numeric"
-
-    def refuse_ambiguous_marks(self) -> None:
-        """Refuses a table in which nothing says what 1,234 means."""
-        if not self._has_both_marks:
-            for form in self._doubtful_forms:
-                for column in np.flatnonzero(self._seen[:, form]).tolist():
-                    example = self._survey.example(column, [form])
-                    raise ambiguous_mark(self._survey.columns[column], example, self._options)
-
-    def doubtful_choices(self) -> list[str]:
-        """The columns read with a decimal comma, though they look like the answers to a multiple choice."""
-        commas = self._survey.counts[:, Form.COMMA]
-        is_doubtful = self._may_be_choices & ~self._is_choices & (commas >= LEAST_PAIRS_TO_DOUBT)
-        return [self._survey.columns[column] for column in np.flatnonzero(is_doubtful).tolist()]
-
-    def lossless_types(self) -> list[pa.DataType]:
-        """For each column, were it numeric, the Parquet type that keeps all of its digits."""
-        has = self._survey.counts > 0
-        has_fractions = has[:, Form.NEUTRAL :].any(axis=1)
-        needs_text = has[:, Form.PADDED] | has[:, Form.HUGE] | (has[:, Form.LONG] & has_fractions)
-        is_whole = (has[:, Form.INTEGER] | has[:, Form.LONG]) & ~has_fractions
-        if self._options.censored or self._options.strip_flags:
-            is_whole &= has[:, Form.LONG]  # Half of a whole limit need not be whole.
-        number_types = [pa.int64() if whole else pa.float64() for whole in is_whole]
-        return [pa.string() if as_text else number for as_text, number in zip(needs_text, number_types, strict=True)]
+        is_plain = (survey.counts[:, plain_forms].sum(axis=1) == survey.rows) & ~survey.signs[1:].any(axis=0)
+        return {name: NUMERIC if is_plain[at] else self.verdict(at) for at, name in enumerate(survey.columns)}
 
     def _columns_like_choices(self) -> np.ndarray:
         """Whole numbers, and pairs such as 1,3 whose second number is always the greater."""
-        counts = self._survey.counts
-        only_pairs = self._survey.ascending_pairs == counts[:, Form.COMMA]
+        counts = self.survey.counts
+        only_pairs = self.survey.ascending_pairs == counts[:, Form.COMMA]
         has_both = self._seen[:, Form.COMMA] & self._seen[:, Form.INTEGER]
         return only_pairs & has_both & ~self._seen[:, Form.POINT] & (self._options.declared_decimal is None)
 
@@ -262,17 +271,20 @@ class Classifier:
             return []
         return [Form.COMMA_OR_GROUP] if self._point_is_usual else EITHER_MARK
 
-    def _verdict(self, column: int) -> Verdict:
-        counts = self._survey.counts[column].tolist()
+    def verdict(self, column: int) -> Verdict:
+        counts = self.survey.counts[column].tolist()
         if self._is_code(column, counts):
-            example = self._survey.example(column, [Form.WORD, Form.PADDED, Form.HUGE])
+            example = self.survey.example(column, [Form.WORD, Form.PADDED, Form.HUGE])
             return Verdict("text", "it holds codes, with leading zeros or too many digits for a number", example)
-        if counts[Form.INFINITE] and not self._numbers[column] and column not in self._survey.words:
-            return Verdict("text", "it holds text", self._survey.example(column, [Form.INFINITE]))  # The code INF.
-        if self._is_choices[column]:
+        if counts[Form.INFINITE] and not self._numbers[column] and column not in self.survey.words:
+            return Verdict("text", "it holds text", self.survey.example(column, [Form.INFINITE]))  # The code INF.
+        if self._is_bands(column, counts):
+            fix = "" if self._options.censored else self._options.advice("censored", "limit", "half", "missing")
+            return Verdict("text", "it holds bands, or censored results alone", fix=fix)
+        if self._is_choices[column] or (self._may_be_choices[column] and counts[Form.COMMA] >= LEAST_PAIRS_TO_DOUBT):
             reason = "it holds lists, like the answers to a multiple choice, or else decimal commas"
-            example = self._survey.example(column, [Form.COMMA])
-            return Verdict("text", reason, example, self._options.advice("decimal", ","))
+            example, fix = self.survey.example(column, [Form.COMMA]), self._options.advice("decimal", ",")
+            return Verdict("text" if self._is_choices[column] else "mixed", reason, example, fix)
 
         decimal = self._decimal_of(column)
         unreadable = [*NEVER_READ, OTHER_MARK[decimal]]
@@ -282,11 +294,11 @@ class Classifier:
         if not found:
             return NUMERIC
         reason, fix = self._explain(column, found)
-        return Verdict("text" if self._is_text[column] else "mixed", reason, self._survey.example(column, found), fix)
+        return Verdict("text" if self._is_text[column] else "mixed", reason, self.survey.example(column, found), fix)
 
     def _explain(self, column: int, found: list[Form]) -> tuple[str, str]:
         """The reason and the fix for a column with these unreadable forms."""
-        counts, advice = self._survey.counts[column], self._options.advice
+        counts, advice = self.survey.counts[column], self._options.advice
         results = self._numbers[column] + counts[Form.FLAGGED] + counts[Form.NAMED_LIMIT]
         if self._is_text[column] and counts[Form.WORD] > results:
             return "it holds text", ""
@@ -306,40 +318,24 @@ class Classifier:
 
     def _holds_text(self, column: int) -> bool:
         """Words outnumber numbers, and are no less varied: a lab value that is mostly "ND" is still a lab value."""
-        counts = self._survey.counts[column]
+        counts = self.survey.counts[column]
         if not self._numbers[column]:
             return True  # Among words alone, INF is one more word.
         if counts[WORD_LIKE].sum() <= self._numbers[column]:
             return False
-        return len(self._survey.words[column]) >= len(self._survey.numbers[column])
+        return len(self.survey.words[column]) >= len(self.survey.numbers[column])
+
+    def _is_bands(self, column: int, counts: list[int]) -> bool:
+        """Such as <65, 65-80 and >80, with no plain number. Under `censored`, one kind of limit alone is a result."""
+        if self._options.censored:
+            has_plain, below, above = self.survey.signs[:, column].tolist()
+            return not has_plain and below + above + bool(counts[Form.WORD]) > 1
+        return bool(0 < counts[Form.CENSORED] == self._numbers[column] and not counts[Form.FLAGGED])
 
     def _is_code(self, column: int, counts: list[int]) -> bool:
         """Digits that name a thing and measure nothing: 007, or an integer of twenty digits."""
         if not (counts[Form.PADDED] or counts[Form.HUGE]) or any(counts[form] for form in NOT_WHOLE):
             return False
-        has_one_width = self._survey.shortest[column] == self._survey.longest[column]
+        has_one_width = self.survey.shortest[column] == self.survey.longest[column]
         values = sum(counts[form] for form in [*WHOLE_NUMBERS, *WORD_LIKE])
         return bool(counts[Form.HUGE] or has_one_width or counts[Form.PADDED] >= PADDED_SHARE_OF_CODES * values)
-
-
-def like_dates(numeric: Sequence[str], survey: CellSurvey) -> list[str]:
-    place = {name: column for column, name in enumerate(survey.columns)}
-    dates = []
-    for name in numeric:
-        column = place.get(name)
-        if DATE_NAME.search(name):
-            if column is None or survey.longest[column] > LONGEST_DURATION:
-                dates.append(name)
-        elif column is not None and _holds_dates(column, survey):
-            dates.append(name)
-    return dates
-
-
-def _holds_dates(column: int, survey: CellSurvey) -> bool:
-    corner = survey.first_cells
-    if corner is None or corner.width < len(survey.columns):  # Among thousands of genes, some would fit.
-        return False
-    if survey.shortest[column] != survey.longest[column] or survey.longest[column] not in DATE_LENGTHS:
-        return False
-    cells = {cell for cell in corner.column(column).to_pylist() if cell[:1].isdigit()}
-    return len(cells) >= LEAST_DATES and all(DATE_CELL.fullmatch(cell) for cell in cells)

@@ -3,19 +3,21 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from securefedyj.infra.data.tables.chunks import Cells, RaggedRow, cells_before
+from securefedyj.infra.data.tables.header import has_digit
 from securefedyj.infra.data.tables.infer_types import Classifier
-from securefedyj.infra.data.tables.notation import Form, Notation, forms_of
+from securefedyj.infra.data.tables.notation import Form, forms_of
 from securefedyj.infra.data.tables.options import MOST_SKIPPED_ROWS, ReadOptions
 from securefedyj.infra.data.tables.table import Part
+from securefedyj_core.errors import InputError
 
 KEPT_ROWS = MOST_SKIPPED_ROWS + 50  # Some records stay to compare the closing rows with.
-JUDGED_COLUMNS = 40  # More columns add time and no evidence.
+JUDGED_CELLS = 40  # More columns add time and no evidence.
 SENTENCE_WORDS = 4
 COMMENT = re.compile(r"[!#*(©†]+\s*\w|-{3}")  # "!table_end", "* estimated", "(6 rows)"
 
@@ -49,55 +51,46 @@ class Row:
     filled: int  # How many of all its cells are not empty.
 
 
-@dataclass(frozen=True)
-class Closing:
-    stop: int | None = None  # The index of the first row to leave out.
-    warnings: tuple[str, ...] = ()
-
-
 class LastRows:
     """Remembers the last rows of a file that are not empty, as its blocks go by."""
 
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.rows_seen = 0
-        self._rows: deque[Row] = deque(maxlen=KEPT_ROWS)
+        self.rows: deque[Row] = deque(maxlen=KEPT_ROWS)
         self._ragged: RaggedRow | None = None
 
     def add(self, cells: Cells) -> None:
         filled = np.count_nonzero(cells.lengths(), axis=0)
         rows = np.flatnonzero(filled)[-KEPT_ROWS:]
-        corner = cells.select(range(min(cells.width, JUDGED_COLUMNS)), rows)
+        corner = cells.select(range(min(cells.width, JUDGED_CELLS)), rows)
         texts = [cell.strip() for cell in corner.flat.to_pylist()]
         for place, row in enumerate(rows.tolist()):
             own = texts[place :: len(rows)]
             if any(own) or cells.width > corner.width:
-                self._rows.append(Row(self.rows_seen + row, own, int(filled[row])))
+                self.rows.append(Row(self.rows_seen + row, own, int(filled[row])))
         self.rows_seen += cells.rows
         self._ragged = self._ragged or cells.ragged
-        if self._rows:
-            self.refuse_ragged_rows(self._rows[0].index)  # So far up, it cannot be a closing row.
+        if self.rows:
+            self.refuse_ragged_rows(self.rows[0].index)  # So far up, it cannot be a closing row.
 
-    def before(self, stop: int | None) -> list[Row]:
-        return [row for row in self._rows if stop is None or row.index < stop]
-
-    def closing(self) -> Closing:
-        """The closing rows that `skip_last` counts, or else the closing notes."""
-        rows, declared = list(self._rows), self.options.skip_last
+    def closing(self) -> tuple[int | None, list[str]]:
+        """The first of the rows that `skip_last` counts, or else of the closing notes, and a note that says so."""
+        rows, declared = list(self.rows), self.options.skip_last
         if declared in ("none", 0) or not rows:
-            return Closing()
+            return None, []
         if isinstance(declared, int):
-            warning = f"The last rows are left out, as {self.options.spelling('skip_last')} asks."
-            return Closing(rows[-declared:][0].index, (warning,))
+            return rows[-declared:][0].index, [
+                f"The last rows are left out, as {self.options.spelling('skip_last')} asks."
+            ]
         records = len(rows)
         while records and _may_be_note(rows[records - 1]):
             records -= 1
         # What the records' first cells also do marks no note. It may be a name, in a row that is cut off.
         record_signs = {sign for row in rows[:records] for sign in _signs_of_note(row.cells[0])}
         if records in (0, len(rows)) or any(_signs_of_note(row.cells[0]) <= record_signs for row in rows[records:]):
-            return Closing()
-        keep = self.options.advice("skip_last", "none")
-        return Closing(rows[records].index, (f"The note below the table is left out. Is it a patient's row? {keep}",))
+            return None, []
+        return rows[records].index, ["The note below the table is left out."]
 
     def refuse_ragged_rows(self, stop: int | None) -> None:
         """Refuses a row of the wrong length before `stop`."""
@@ -108,7 +101,7 @@ class LastRows:
 def _may_be_note(row: Row) -> bool:
     """Words in the first cell alone, or a comment that a delimiter happens to cut."""
     signs = _signs_of_note(row.cells[0])
-    is_cut_comment = "comment" in signs and not any(character.isdigit() for character in "".join(row.cells[1:]))
+    is_cut_comment = "comment" in signs and not has_digit("".join(row.cells[1:]))
     if len(row.cells) == 1 or not signs or not (row.filled == 1 or is_cut_comment):
         return False
     return bool(forms_of(pa.array(row.cells[:1], pa.string()))[0] == Form.WORD)  # Neither #N/A nor 12.1 H.
@@ -124,53 +117,46 @@ def _signs_of_note(cell: str) -> set[str]:
     return {sign for sign, is_shown in signs.items() if is_shown}
 
 
-@dataclass(frozen=True)
-class SummaryRows:
-    start: int  # The index of the first.
-    labels: list[str]  # Only their words from the lists above, so that a message may quote them.
+def without_closing_rows(part: Part, last: LastRows, classifier: Classifier) -> Part:
+    """Refuses closing totals, which would be fitted as one enormous patient, unless `skip_last` says what they are."""
+    options = last.options
+    stop, notes = (None, []) if options.transposed else last.closing()  # Transposing has dealt with those.
+    rows = [row for row in last.rows if stop is None or row.index < stop]
+    if options.skip_last not in ("none", 0):
+        labels = _summary_labels(rows)
+        records = rows[: len(rows) - len(labels)]
+        start = _first_adding_up(part, records, classifier)
+        if start is not None or labels:
+            stop = rows[len(records)].index if start is None else start
+            what = f"{'columns' if options.transposed else 'rows'} of totals, means or the like"
+            what += f" ({', '.join(labels)})" if labels else ""
+            if options.skip_last != "summaries":
+                fix = f'{options.advice("skip_last", "summaries")} If they are patients, make that "none".'
+                raise InputError(f"The table ends in {what}. {fix}", f"from row {stop + 1} of {part.name}")
+            notes.append(f"The closing {what} are left out.")
+    last.refuse_ragged_rows(stop)
+    return replace(part, stop=stop, notes=[*part.notes, *notes])
 
 
-def find_summary_rows(part: Part, rows: Sequence[Row], classifier: Classifier) -> SummaryRows | None:
-    """The summaries among a file's last `rows`."""
-    labelled = _labelled(rows)
-    unlabelled = [row for row in rows if not labelled or row.index < labelled.start]
-    if len(unlabelled) > LEAST_ROWS_TO_ADD_UP:
-        start = _first_adding_up(part, unlabelled, classifier)
-        if start is not None:
-            return SummaryRows(start, labelled.labels if labelled else [])
-    return labelled
-
-
-def _labelled(rows: Sequence[Row]) -> SummaryRows | None:
+def _summary_labels(rows: Sequence[Row]) -> list[str]:
+    """One for each closing row that has one. They are words of our own lists, so a message may quote them."""
     labels = [next((cell for cell in row.cells if cell), "") for row in rows]
-    start = len(rows)
-    while start > 1 and _is_label(labels[start - 1]) and labels.count(labels[start - 1]) == 1:
-        start -= 1
-    if not any(SUMMARY_LABEL.fullmatch(label) for label in labels[start:]):
-        return None
-    matches = [SUMMARY_LABEL.fullmatch(label) or COMPANION_LABEL.fullmatch(label) for label in labels[start:]]
-    return SummaryRows(rows[start].index, [match["word"] for match in matches if match])
+    found: list[re.Match[str]] = []
+    for label in reversed(labels[1:]):
+        match = SUMMARY_LABEL.fullmatch(label) or COMPANION_LABEL.fullmatch(label)
+        if not match or labels.count(label) > 1:
+            break
+        found.insert(0, match)
+    return [match["word"] for match in found] if any(match.re is SUMMARY_LABEL for match in found) else []
 
 
-def _is_label(text: str) -> bool:
-    return bool(SUMMARY_LABEL.fullmatch(text) or COMPANION_LABEL.fullmatch(text))
-
-
-@dataclass
 class ColumnTotals:
     """Of each column's values so far."""
 
-    count: np.ndarray
-    total: np.ndarray
-    squares: np.ndarray
-    largest: np.ndarray
-
-    @classmethod
-    def of(cls, blocks: Iterable[np.ndarray], columns: int) -> "ColumnTotals":
-        totals = cls(*np.zeros((4, columns)))
+    def __init__(self, blocks: Iterable[np.ndarray], columns: int) -> None:
+        self.count, self.total, self.squares, self.largest = np.zeros((4, columns))
         for values in blocks:
-            totals.add(values)
-        return totals
+            self.add(values)
 
     def add(self, values: np.ndarray) -> None:
         self.count += np.count_nonzero(~np.isnan(values), axis=1)
@@ -196,10 +182,12 @@ class ColumnTotals:
 
 
 def _first_adding_up(part: Part, rows: Sequence[Row], classifier: Classifier) -> int | None:
-    columns = [column for column in range(len(rows[0].cells)) if classifier.is_numeric(column)]
+    """The first closing row that holds the sums or the means of the rows above it."""
+    judged = range(len(rows[0].cells) if len(rows) > LEAST_ROWS_TO_ADD_UP else 0)
+    columns = [column for column in judged if classifier.verdict(column).kind == "numeric"]
     if not columns:
         return None
-    names = [classifier.columns[column] for column in columns]
+    names = [classifier.survey.columns[column] for column in columns]
     notation = classifier.notation()
     cells = Cells.from_rows([row.cells for row in rows], len(rows[0].cells)).select(columns)
     values = notation.floats(cells, names)
@@ -207,16 +195,20 @@ def _first_adding_up(part: Part, rows: Sequence[Row], classifier: Classifier) ->
     lacks_label = [_lacks_label(row, rows[:first]) for row in rows[first:]]
 
     with np.errstate(all="ignore"):
-        totals = ColumnTotals.of([values[:, :first]], len(columns))
+        totals = ColumnTotals([values[:, :first]], len(columns))
         if rows[0].index > 0:
             # Adding up a whole file takes another pass, which only an odd row is worth.
             is_huge = (np.abs(values[:, first:]) > np.nansum(np.abs(values[:, :first]), axis=1)[:, None]).mean(axis=0)
             if not any(lacks_label) and is_huge.max() < LEAST_MATCHING_SHARE / 2:
                 return None
             blocks = cells_before(rows[first].index, part.file.cells([part.positions[name] for name in names]))
-            totals = ColumnTotals.of((notation.floats(block, names) for block in blocks), len(columns))
+            totals = ColumnTotals((notation.floats(block, names) for block in blocks), len(columns))
         for place in range(first, len(rows)):
-            chance = totals.chance_of(values[:, place], _rounding(cells.row(place), names, notation))
+            texts = [rows[place].cells[column] for column in columns]
+            decimals = [
+                len(text.partition(notation.decimal_of(name))[2]) for text, name in zip(texts, names, strict=True)
+            ]
+            chance = totals.chance_of(values[:, place], rounding=0.5 * 0.1 ** np.array(decimals))
             if chance * (CHANCE_OF_A_BLANK_LABEL if lacks_label[place - first] else 1) < MOST_CHANCE:
                 return rows[place].index
             totals.add(values[:, place : place + 1])
@@ -229,9 +221,3 @@ def _lacks_label(row: Row, records: Sequence[Row]) -> bool:
     if not row.cells[0]:
         return all(labels)
     return not re.search(r"\d", row.cells[0]) and all(re.search(r"\d", label) for label in labels)
-
-
-def _rounding(cells: Sequence[str], names: Sequence[str], notation: Notation) -> np.ndarray:
-    """Half a unit of each cell's last digit."""
-    decimals = [len(cell.partition(notation.decimal_of(name))[2]) for cell, name in zip(cells, names, strict=True)]
-    return 0.5 * 0.1 ** np.array(decimals)

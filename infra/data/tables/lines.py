@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from securefedyj.infra.data.tables.chunks import LONGEST_ROW_BYTES, MOST_COLUMNS, too_many_columns
+from securefedyj.infra.data.tables.chunks import LONGEST_ROW_BYTES, MOST_COLUMNS, check_width
 from securefedyj.infra.data.tables.dialect import DELIMITERS
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj.infra.storage.sources import Source
@@ -16,7 +16,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 HEAD_BYTES = 4096
 WESTERN = "cp1252"
 # The symbols of units, and the apostrophe, stand in Western tables that have no accent, and show no language.
-SYMBOLS = re.compile(rb"[\xa0\xb0-\xb2\xb5]|\xb3(?![a-z])|(?<=[a-z])\x92(?=s\b)")
+SYMBOLS = re.compile(rb"(?<![\x80-\xff])(?:[\xa0\xb0-\xb2\xb5]|\xb3(?![a-z])|\x92(?=s\b))(?![\x80-\xff])")
 NON_ASCII_CELL = re.compile(rb'(?<![^\t\r\n,;"])[^\t\r\n,;"\x80-\xff]*+[\x80-\xff][^\t\r\n,;"]*+')
 RECORD = re.compile(rb"(?:^|[\r\n])[ \t,;|]*+(?:[^#\s]|#\d|#N/A)")
 MOST_EMPTY_LINES = 4_000_000  # In a row. A spreadsheet can leave a million below a table.
@@ -58,12 +58,11 @@ class Decoder:
 
         cells = dict.fromkeys(NON_ASCII_CELL.findall(data))
         words = b" ".join(cell for cell in cells if not SYMBOLS.sub(b"", cell).isascii())
-        likeliest = chardet.detect(words)["encoding"] or "NAME"
-        if words and (likeliest == "NAME" or words.decode(likeliest, "replace") != words.decode(WESTERN, "replace")):
-            fix = self._options.advice("encoding", likeliest.lower())
+        likeliest = (chardet.detect(words)["encoding"] or "utf-8").lower()
+        if words.decode(likeliest, "replace") != words.decode(WESTERN, "replace"):
             raise InputError(
-                f"The text is not UTF-8, and its encoding is not certain. Save it as UTF-8, or name its encoding, "
-                f"which for Western Europe is {WESTERN}. Is the likeliest one right? {fix}"
+                f"The text is not UTF-8, and its encoding is not certain: it looks like {likeliest}, and that of "
+                f"Western Europe is {WESTERN}. Save it as UTF-8, or name it. {self._options.advice('encoding', 'NAME')}"
             )
         if any(map(_is_utf8, cells)):
             raise InputError("The text mixes UTF-8 with another encoding, or is damaged. Save all of it as UTF-8.")
@@ -150,8 +149,7 @@ def _refuse_too_many_cells(line: bytearray) -> None:
     counts = [line.count(delimiter.encode()) for delimiter in DELIMITERS if delimiter != " "]
     if line.count(b" ") > MOST_COLUMNS:  # Several in a row are one delimiter.
         counts.append(len(bytes(line).split(maxsplit=MOST_COLUMNS)))
-    if max(counts) > MOST_COLUMNS:
-        raise too_many_columns()
+    check_width(max(counts))
 
 
 def _refuse_other_formats(head: bytes) -> None:
@@ -159,4 +157,4 @@ def _refuse_other_formats(head: bytes) -> None:
         if re.match(pattern, head):
             raise InputError(f"The file is {name}, not a table. {SAVE_AS_TABLE}")
     if len(CONTROL_CHARACTER.findall(head)) > CONTROL_SHARE_OF_BINARY * len(head):
-        raise InputError(f"The file is not a table in a known format. {SAVE_AS_TABLE}")
+        raise InputError(f"The file is not a table in a known format or encoding. {SAVE_AS_TABLE}")

@@ -5,27 +5,44 @@ Each field of `ReadOptions` is a key in center.toml, a flag, and a key of `read=
 
 import codecs
 import json
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, field_validator, model_validator
 
-from securefedyj_core.errors import InputError
-from securefedyj_core.names import folded, tidy
+from securefedyj_core.errors import InputError, listed
+from securefedyj_core.names import folded, match, tidy
 
 SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "none": ""}
 
 MOST_SKIPPED_ROWS = 200
+LIKENESS_OF_A_SLIP = 0.85  # "adress" and "address" have 0.92, "weight" and "height" 0.83.
 
 Interface = Literal["flags", "center.toml", "python"]
 Example = str | int | bool | list[str]
 
 
+@dataclass(frozen=True)
+class Markers:
+    """The center's own markers for a missing value."""
+
+    everywhere: Sequence[str]
+    by_column: Mapping[str, Sequence[str]]
+    # By column, the texts that are values though they may spell a built-in marker: NA can be North America.
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def of(self, column: str) -> list[str]:
+        return [*self.everywhere, *self.by_column.get(column, ())]
+
+
 class ReadOptions(BaseModel):
-    """How to read a table. What is left unset is settled from the file, or refused if the file is ambiguous."""
+    """How to read a table. What is left unset is inferred from the file, or refused if the file is ambiguous."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -71,6 +88,11 @@ class ReadOptions(BaseModel):
     @classmethod
     def _accept_words(cls, mark: object) -> object:
         return SPELLED_OUT.get(mark.lower(), mark) if isinstance(mark, str) else mark
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _accept_one_name(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
 
     @field_validator("delimiter")
     @classmethod
@@ -145,12 +167,9 @@ class ReadOptions(BaseModel):
         return self._is_lenient
 
     @property
-    def levels(self) -> Mapping[str, list[str]]:
-        return self._levels
-
-    @property
-    def added_markers(self) -> Mapping[str, list[str]]:
-        return self._added_markers
+    def every_marker(self) -> list[str]:
+        """Those of all columns together."""
+        return [*self.missing, *chain(*self.column_missing.values(), *self._added_markers.values())]
 
     @property
     def declared_decimal(self) -> str | None:
@@ -161,6 +180,75 @@ class ReadOptions(BaseModel):
         """Whether `accept` says that a column's values are as they should be. It may give either name."""
         own_names = [own for own, new in self.rename.items() if folded(new) == folded(column)]
         return not set(map(folded, self.accept)).isdisjoint(map(folded, ["all", column, *own_names]))
+
+    def renamed(self, names: list[str]) -> list[str]:
+        """The federation's names for a file's own."""
+        if not self.rename:
+            return names
+        new_names = {own: tidy(self.rename[given]) for given, own in match(self.rename, names).items()}
+        names = [new_names.get(name) or name for name in names]
+        if (repeated := first_repeated(names)) is not None:
+            raise InputError(f'Two columns would be named "{repeated}". Change {self.spelling("rename")}.')
+        return names
+
+    def kept_positions(self, own_names: list[str]) -> dict[str, int]:
+        """Where each column stands that `drop` leaves, by the federation's name. `drop` may give either name."""
+        dropped = set(map(folded, self.drop))
+        positions = {}
+        for position, (own, name) in enumerate(zip(own_names, self.renamed(own_names), strict=True)):
+            if not dropped or dropped.isdisjoint([folded(own), folded(name)]):
+                positions[name] = position
+        if dropped and not positions:
+            raise InputError(f"No column is left. Change {self.spelling('drop')}.")
+        return positions
+
+    def check_drop(self, own_names: list[str], kept: list[str]) -> list[str]:
+        """One center may lack what another must drop, which gets a note. A slip would leave a column in the output."""
+        if not self.drop:
+            return []
+        present = set(map(folded, [*own_names, *unique_names(own_names), *self.rename.values()]))
+        absent = [name for name in self.drop if folded(name) not in present]
+        for name in absent:
+            # visit_1 is no slip for visit_2.
+            others = {folded(own): own for own in kept if re.findall(r"\d", own) == re.findall(r"\d", name)}
+            for close in get_close_matches(folded(name), others, 1, LIKENESS_OF_A_SLIP):
+                if not self.accepts(others[close]):
+                    raise InputError(
+                        f'{self.spelling("drop")} names "{name}", but the table has "{others[close]}". '
+                        f"Correct the name. Is that another column? {self.advice('accept', [others[close]])}"
+                    )
+        return [f"{listed('column', absent)}: named by {self.spelling('drop')}, but not in the table."] * bool(absent)
+
+    def markers_for(self, columns: Sequence[str]) -> Markers:
+        """The declared markers, by the federation's names."""
+        by_column: dict[str, list[str]] = {}
+        for name, column in self._columns_named_by("column_missing", columns).items():
+            by_column.setdefault(column, []).extend(self.column_missing[name])
+        added = {name: markers for name, markers in self._added_markers.items() if markers}
+        for name, column in match(added, columns).items():
+            by_column.setdefault(column, []).extend(added[name])
+        levels = {column: self._levels[name] for name, column in match(self._levels, columns).items()}
+        return Markers(self.missing, by_column, levels)
+
+    def factors_for(self, columns: Sequence[str]) -> dict[str, float]:
+        """The declared factors, by the federation's names."""
+        found = self._columns_named_by("factor", columns)
+        if (repeated := first_repeated(list(found.values()))) is not None:
+            raise InputError(f'Column "{repeated}" has two factors. Change {self.spelling("factor")}.')
+        return {column: self.factor[name] for name, column in found.items()}
+
+    def _columns_named_by(self, option: str, columns: Sequence[str]) -> dict[str, str]:
+        """The column for each of an option's keys, which may be either of its names."""
+        found = match(getattr(self, option), columns)
+        for name in [name for name in getattr(self, option) if name not in found]:
+            new_names = [self.rename[own] for own in match([name], self.rename).values()]
+            if not (candidates := match([name], columns) or match(new_names, columns)):
+                # Ignoring a misspelt name would fit markers as if they were measurements, or values in the wrong unit.
+                what = "A factor" if option == "factor" else "A missing-value marker"
+                fix = f"Change {self.spelling(option)}."
+                raise InputError(f'{what} is given for column "{name}", which the table lacks. {fix}')
+            found[name] = next(iter(candidates.values()))
+        return found
 
     def spelling(self, option: str) -> str:
         """An option's name, as the user would type it."""
@@ -216,105 +304,7 @@ def unique_names(header: Sequence[str]) -> list[str]:
     return names
 
 
-def renamed(names: list[str], options: ReadOptions) -> list[str]:
-    if not options.rename:
-        return names
-    lookup = NameLookup(names)
-    renames = {lookup.find(own): tidy(new) for own, new in options.rename.items()}
-    names = [renames.get(name) or name for name in names]
-    if (repeated := first_repeated(names)) is not None:
-        raise InputError(f'Two columns would be named "{repeated}". Change {options.spelling("rename")}.')
-    return names
-
-
-def kept_positions(own_names: list[str], options: ReadOptions) -> dict[str, int]:
-    """Where each column stands that `drop` leaves, by the federation's name. `drop` may give either name."""
-    names = renamed(own_names, options)
-    if not options.drop:
-        return {name: position for position, name in enumerate(names)}
-    dropped = NameLookup(options.drop)
-    positions = {}
-    for position, (own, name) in enumerate(zip(own_names, names, strict=True)):
-        if dropped.find(own) is None and dropped.find(name) is None:
-            positions[name] = position
-    if not positions:
-        raise InputError(f"No column is left. Change {options.spelling('drop')}.")
-    return positions
-
-
 def first_repeated(names: Sequence[str]) -> str | None:
     if len(set(names)) == len(names):
         return None
     return next(name for name, count in Counter(names).items() if count > 1)
-
-
-@dataclass(frozen=True)
-class Markers:
-    """The center's own markers for a missing value."""
-
-    everywhere: Sequence[str]
-    by_column: Mapping[str, Sequence[str]]
-    # By column, the texts that are values though they may spell a built-in marker: NA can be North America.
-    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-    def of(self, column: str) -> list[str]:
-        return [*self.everywhere, *self.by_column.get(column, ())]
-
-
-def markers_for(columns: Sequence[str], options: ReadOptions) -> Markers:
-    """The declared markers, by the federation's names."""
-    by_column: dict[str, list[str]] = {}
-    found = _find_all(list(options.column_missing), columns, options, "column_missing")
-    for column, markers in zip(found, options.column_missing.values(), strict=True):
-        by_column.setdefault(column, []).extend(markers)
-    for column, markers in _for_present(options.added_markers, columns).items():
-        by_column.setdefault(column, []).extend(markers)
-    return Markers(options.missing, by_column, _for_present(options.levels, columns))
-
-
-def _for_present(lists: Mapping[str, list[str]], columns: Sequence[str]) -> dict[str, list[str]]:
-    """The lists that are not empty and belong to one of the columns, under that column's spelling."""
-    if not any(lists.values()):
-        return {}
-    lookup = NameLookup(columns)
-    return {own: texts for name, texts in lists.items() if texts and (own := lookup.find(name)) is not None}
-
-
-def factors_for(columns: Sequence[str], options: ReadOptions) -> dict[str, float]:
-    """The declared factors, by the federation's names."""
-    found = _find_all(list(options.factor), columns, options, "factor")
-    if (repeated := first_repeated(found)) is not None:
-        raise InputError(f'Column "{repeated}" has two factors. Change {options.spelling("factor")}.')
-    return dict(zip(found, options.factor.values(), strict=True))
-
-
-def _find_all(names: Sequence[str], columns: Sequence[str], options: ReadOptions, option: str) -> list[str]:
-    """The columns that an option names, each by either of its names."""
-    if not names:
-        return []
-    lookup = NameLookup(columns)
-    own_names = NameLookup(list(options.rename))
-    found = []
-    for name in names:
-        column = lookup.find(name)
-        if column is None and (own := own_names.find(name)) is not None:
-            column = lookup.find(options.rename[own])
-        if column is None:
-            # Ignoring a misspelt name would fit markers as if they were measurements, or values in the wrong unit.
-            what = "A factor" if option == "factor" else "A missing-value marker"
-            raise InputError(
-                f'{what} is given for column "{name}", which the table lacks. Change {options.spelling(option)}.'
-            )
-        found.append(column)
-    return found
-
-
-class NameLookup:
-    """Finds a name as it is spelt or, failing that, in another case."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._exact = {tidy(name): name for name in names}
-        self._folded = {folded(name): name for name in reversed(names)}
-
-    def find(self, name: str) -> str | None:
-        return self._exact.get(tidy(name)) or self._folded.get(folded(name))

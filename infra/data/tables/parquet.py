@@ -1,21 +1,22 @@
 """Parquet files, read in batches however large their row groups are."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from securefedyj.infra.data.tables.chunks import CHUNK_BYTES, MOST_COLUMNS, chunk_rows, too_many_columns
+from securefedyj.infra.data.tables.chunks import CHUNK_BYTES, check_width, chunk_rows
 from securefedyj.infra.data.tables.frame import TypedFile
 from securefedyj.infra.data.tables.header import Header
 from securefedyj.infra.data.tables.options import first_repeated
 from securefedyj.infra.storage.sources import Source
 from securefedyj_core.errors import InputError
 
-PARQUET_MAGIC = b"PAR1"
+MAGIC = b"PAR1"
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 # Shared among the columns that are read. With no buffer, pyarrow loads a column's whole row group.
 READ_BUFFER_BYTES = 8 << 20
 LEAST_BUFFER_BYTES = 1 << 10
@@ -31,11 +32,29 @@ class ParquetFile(TypedFile):
         self.source = source
         self.schema = schema
         self.row_groups = row_groups  # By index: the rows and the uncompressed bytes.
-        self.header = Header(schema.names, 0, is_present=True)
+        self.header = Header(schema.names)
         self.types = list(schema.types)
         self.rows = sum(rows for rows, _ in row_groups.values())
+        try:  # What pandas stored: the names of its index, or its range, and an entry for each column's type.
+            stored = json.loads((schema.metadata or {})[b"pandas"])
+            self.index = list(stored["index_columns"])
+            self._entries = {entry["field_name"]: entry for entry in stored["columns"]}
+        except (KeyError, TypeError, ValueError):
+            self.index, self._entries = [], {}
 
-    def batches(self, columns: Sequence[int]) -> Iterator[tuple[list[pa.Array], int]]:
+    def metadata_for_pandas(self, unchanged: dict[int, str]) -> dict[str, str] | None:
+        """Lets pandas restore the index, and the types of the columns at these positions, under their new names."""
+        names = {self.header.names[position]: name for position, name in unchanged.items()}
+        entries = [
+            self._entries[own] | {"field_name": name, "name": None if UNNAMED_INDEX.fullmatch(name) else name}
+            for own, name in names.items()
+            if own in self._entries
+        ]
+        index = [names.get(level) if isinstance(level, str) else level for level in self.index]
+        metadata = {"index_columns": list(filter(None, index)), "columns": entries, "column_indexes": []}
+        return {"pandas": json.dumps(metadata)} if self._entries else None
+
+    def batches(self, columns: Sequence[int], width: int = 0) -> Iterator[tuple[list[pa.Array], int]]:
         return ((batch.columns, batch.num_rows) for batch in self.record_batches(columns))
 
     def record_batches(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
@@ -78,28 +97,14 @@ class ParquetFile(TypedFile):
 
 def open_parquet(source: Source) -> ParquetFile:
     with _reading(source, 0) as file:
-        if file.metadata.num_columns > MOST_COLUMNS:
-            raise too_many_columns()
-        sizes = {}
-        for index in range(file.num_row_groups):
-            group = file.metadata.row_group(index)
-            if group.num_rows:
-                sizes[index] = group.num_rows, group.total_byte_size
+        check_width(file.metadata.num_columns)
+        groups = enumerate(map(file.metadata.row_group, range(file.num_row_groups)))
+        sizes = {index: (group.num_rows, group.total_byte_size) for index, group in groups if group.num_rows}
         schema = file.schema_arrow
         names = schema.names
     if (repeated := first_repeated(names)) is not None:
         raise InputError(f'The Parquet file has two columns named "{repeated}". Export it with distinct names.')
     return ParquetFile(source, schema, sizes)
-
-
-def pandas_metadata(schema: pa.Schema) -> dict[str, Any]:
-    """What pandas stored about its index and its types, or nothing if that is absent or unreadable."""
-    try:
-        stored = json.loads((schema.metadata or {})[b"pandas"])
-        columns = {entry["field_name"]: entry for entry in stored["columns"]}
-        return {"index_columns": list(stored["index_columns"]), "columns": columns}
-    except (KeyError, TypeError, ValueError):
-        return {}
 
 
 def _short_group(file: pq.ParquetFile, index: int, names: list[str], rows: int) -> list[pa.RecordBatch]:

@@ -4,36 +4,21 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from securefedyj.infra.data.tables.chunks import Cells, Chunk, cells_before, chunk_rows, is_filled, regroup
-from securefedyj.infra.data.tables.frame import (
-    Frame,
-    TypedFile,
-    as_cell_text,
-    as_floats,
-    as_type,
-    is_string,
-    value_type,
-)
+from securefedyj.infra.data.tables.chunks import Cells, Chunk, cells_before, is_filled, regroup
+from securefedyj.infra.data.tables.frame import Frame, TypedFile, as_cell_text, as_floats, as_type, is_string
 from securefedyj.infra.data.tables.header import Header
 from securefedyj.infra.data.tables.infer_types import NUMERIC, Verdict
 from securefedyj.infra.data.tables.notation import Notation
 from securefedyj.infra.data.tables.options import ReadOptions
 from securefedyj.infra.data.tables.parquet import COLUMNS_AT_ONCE, ParquetFile
 from securefedyj.infra.data.tables.text import TextFile
-from securefedyj.infra.data.tables.writers import (
-    Computed,
-    Passed,
-    metadata_for_pandas,
-    output_names,
-    places,
-    write_csv,
-    write_parquet,
-)
+from securefedyj.infra.data.tables.writers import Computed, Passed, arrange, write_csv, write_parquet
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.job.columns import Kind
 
@@ -77,6 +62,7 @@ class Part:
     keys: dict[str, str | None]  # The Hive partition's columns, which are constant and not stored in the file.
     required: str | None = None  # A column that every record fills: a row that leaves it blank is a spacer.
     stop: int | None = None  # The first of the closing rows that are left out, from 0.
+    notes: Sequence[str] = ()  # What was left out.
 
     def cells(self, columns: Sequence[str]) -> Iterator[Cells]:
         return cells_before(self.stop, self.file.cells([self.positions[name] for name in columns]))
@@ -87,7 +73,8 @@ class Part:
             [name for name in selection.texts if name not in self.keys],
             {name: target for name, target in selection.kept.items() if name not in self.keys},
         )
-        for chunk in self._stored_chunks(stored, notation):
+        is_typed = isinstance(self.file, TypedFile)
+        for chunk in self._typed_chunks(stored, notation) if is_typed else self._text_chunks(stored, notation):
             read = iter(chunk.others)
             others = [
                 pa.repeat(pa.scalar(self.keys[name], pa.string()), chunk.rows) if name in self.keys else next(read)
@@ -99,13 +86,6 @@ class Part:
         if isinstance(self.file, ParquetFile):
             return [replace(self, file=file) for file in self.file.split()]
         return [self]
-
-    def _stored_chunks(self, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
-        if isinstance(self.file, Frame):
-            return self._frame_chunks(self.file, selection, notation)
-        if isinstance(self.file, TypedFile):
-            return self._typed_chunks(self.file, selection, notation)
-        return self._text_chunks(selection, notation)
 
     def _text_chunks(self, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
         kept_by_type: dict[pa.DataType, list[str]] = defaultdict(list)
@@ -130,51 +110,38 @@ class Part:
             numbers = notation.floats(cells.select(numeric), selection.numeric)
             yield Chunk(numbers, texts + [kept[name] for name in selection.kept])
 
-    def _typed_chunks(self, file: TypedFile, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
-        names = selection.names
+    def _typed_chunks(self, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
+        """An Arrow array per column would be most of the cost of a wide pandas frame, so its plain numbers get none."""
+        file = cast(TypedFile, self.file)
+        plain: dict[bool, list[int]] = defaultdict(list)
         by_type: dict[pa.DataType, list[int]] = defaultdict(list)
         for row, name in enumerate(selection.numeric):
-            by_type[file.types[self.positions[name]]].append(row)
+            position = self.positions[name]
+            if isinstance(file, Frame) and position not in file.converted:
+                plain[file.types[position] is FLOAT32].append(row)
+            else:
+                by_type[file.types[position]].append(row)
         step = COLUMNS_AT_ONCE  # It keeps the copies small.
         groups = [rows[start : start + step] for rows in by_type.values() for start in range(0, len(rows), step)]
-        for columns, rows in file.batches([self.positions[name] for name in names]):
+        names = replace(selection, numeric=[selection.numeric[row] for group in groups for row in group]).names
+
+        start = 0
+        for columns, rows in file.batches([self.positions[name] for name in names], sum(map(len, plain.values()))):
             arrays = dict(zip(names, columns, strict=True))
             numbers = np.empty((len(selection.numeric), rows))
             for group in groups:
-                group_names = [selection.numeric[row] for row in group]
-                numbers[group] = as_floats([arrays[name] for name in group_names], group_names, notation)
-            yield Chunk(numbers, _others(arrays, selection, notation))
-
-    def _frame_chunks(self, file: Frame, selection: ColumnsToRead, notation: Notation) -> Iterator[Chunk]:
-        """An Arrow array per column would be most of the cost of a wide pandas frame."""
-        positions = [self.positions[name] for name in selection.numeric]
-        groups: dict[tuple[bool, object], list[int]] = defaultdict(list)
-        for row, position in enumerate(positions):
-            stored = file.types[position]
-            groups[(True, stored) if position in file.converted else (False, stored is FLOAT32)].append(row)
-
-        step = chunk_rows(len(selection.names))
-        for start in range(0, file.rows, step):
-            stop = min(start + step, file.rows)
-            numbers = np.empty((len(positions), stop - start))
-            for (is_converted, _), group in groups.items():
-                names, own = [selection.numeric[row] for row in group], [positions[row] for row in group]
-                if is_converted:
-                    values = as_floats([file.column(position, start, stop) for position in own], names, notation)
+                own = [selection.numeric[row] for row in group]
+                numbers[group] = as_floats([arrays[name] for name in own], own, notation)
+            for group in plain.values():
+                own = [selection.numeric[row] for row in group]
+                values = cast(Frame, file).plain_numbers([self.positions[name] for name in own], start, start + rows)
+                if values.shape == numbers.shape:
+                    numbers = notation.without_markers(values, own).astype(np.float64, copy=False)
                 else:
-                    values = notation.without_markers(file.plain_numbers(own, start, stop), names)
-                if len(groups) == 1:
-                    numbers = values.astype(np.float64, copy=False)
-                else:
-                    numbers[group] = values
-            wanted = [*selection.texts, *selection.kept]
-            arrays = {name: file.column(self.positions[name], start, stop) for name in wanted}
-            yield Chunk(numbers, _others(arrays, selection, notation))
-
-
-def _others(arrays: Mapping[str, pa.Array], selection: ColumnsToRead, notation: Notation) -> list[pa.Array]:
-    texts = [as_cell_text(arrays[name], name, notation) for name in selection.texts]
-    return texts + [as_type(arrays[name], target) for name, target in selection.kept.items()]
+                    numbers[group] = notation.without_markers(values, own)
+            start += rows
+            texts = [as_cell_text(arrays[name], name, notation) for name in selection.texts]
+            yield Chunk(numbers, texts + [as_type(arrays[name], target) for name, target in selection.kept.items()])
 
 
 def _from_text(cells: Cells, names: Sequence[str], target: pa.DataType, notation: Notation) -> pa.Array:
@@ -182,7 +149,7 @@ def _from_text(cells: Cells, names: Sequence[str], target: pa.DataType, notation
         return notation.integers(cells, names)
     if target == pa.float64():
         return pa.array(notation.floats(cells, names).ravel(), from_pandas=True)
-    return cells.with_nulls()
+    return pc.if_else(pc.equal(cells.flat, ""), None, cells.flat)
 
 
 @dataclass(frozen=True, repr=False)
@@ -195,11 +162,8 @@ class Table:
     # The type in which each column passes through to Parquet. It also has pandas' unnamed index, which `kinds` lacks.
     types: dict[str, pa.DataType]
     factors: dict[str, float] = field(default_factory=dict)
-    # Whether a column has any value, for those where opening the table showed it.
-    is_filled: dict[str, bool] = field(default_factory=dict)
-    # What was left out or may be misread, in whole sentences. They quote no value, and give no count of rows.
+    # What was left out, in whole sentences. They quote no value, and give no count of rows.
     warnings: list[str] = field(default_factory=list)
-    pandas_metadata: dict[str, Any] = field(default_factory=dict)
     like_dates: list[str] = field(default_factory=list)  # Numeric columns such as visit_date, 44259 or 20240131.
 
     @cached_property
@@ -234,19 +198,15 @@ class Table:
 
     def unit(self, column: str) -> str | None:
         """The unit that the file states: in a row of units, in the column's own name, or in its label."""
-        units = (header.unit(position) for header, position in self._headers(column))
+        units = (part.file.header.unit(part.positions[column]) for part in self.parts if column in part.positions)
         return next(filter(None, units), None)
 
     def value_labels(self, column: str) -> dict[str, str]:
         """The labels that an SPSS or Stata file gives a column's codes, by the text that `chunks` gives for a code."""
         labels: dict[str, str] = {}
-        for header, position in self._headers(column):
-            labels |= header.value_labels.get(position, {})
+        for part in self.parts if column in self.positions else []:
+            labels |= part.file.header.value_labels.get(part.positions[column], {})
         return labels
-
-    def is_float32(self, column: str) -> bool:
-        """Whether the column is stored in single precision, where 0.21 is 0.209999993."""
-        return bool(value_type(self.types[column]) == FLOAT32)
 
     def markers(self, column: str) -> list[str]:
         """The markers that the read options add for a column. Those that are numbers have a decimal point."""
@@ -254,16 +214,15 @@ class Table:
 
     def without_values(self, columns: Sequence[str]) -> list[str]:
         """Those of the columns in which every value is missing. Reads no further than it must."""
-        empty = {name for name in columns if not self.is_filled.get(name, False)}
-        unknown = [name for name in columns if name not in self.is_filled]
+        empty = set(columns)
         levels = self.notation.markers.levels
-        numeric = [name for name in unknown if self.kinds[name] == "numeric" and name not in levels]
-        texts = [name for name in unknown if self.kinds[name] != "numeric" or name in levels]
-        for chunk in self._read(ColumnsToRead(numeric, texts, {})) if unknown else ():
+        numeric = [name for name in columns if self.kinds[name] == "numeric" and name not in levels]
+        texts = [name for name in columns if self.kinds[name] != "numeric" or name in levels]
+        for chunk in self._read(ColumnsToRead(numeric, texts, {})) if columns else ():
             has_number = ~np.isnan(chunk.numbers).all(axis=1)
             empty -= {name for name, found in zip(numeric, has_number, strict=True) if found}
             empty -= {name for name, text in zip(texts, chunk.others, strict=True) if text.null_count < len(text)}
-            if empty.isdisjoint(unknown):
+            if not empty:
                 break
         return [name for name in columns if name in empty]
 
@@ -283,7 +242,6 @@ class Table:
             self,
             verdicts=self.verdicts | dict.fromkeys(forced, NUMERIC),
             notation=replace(self.notation, forced=self.notation.forced.union(forced)),
-            is_filled={name: known for name, known in self.is_filled.items() if name not in forced},
             warnings=[*self.warnings, " ".join([f"{listed('column', forced)}: {warning}", *fixes])],
         )
 
@@ -324,11 +282,11 @@ class Table:
         unnamed_index = [name for name in self.types if name not in self.verdicts]
         if format == "parquet":
             layout = [*layout, *(Passed(name, name) for name in unnamed_index)]
-        names = output_names(layout)
         passed = {output.column: output.name for output in layout if isinstance(output, Passed)}
         # A column with a factor passes through converted, or the centers' outputs would differ in their units.
         converted = [name for name in passed if name in self.factors]
-        kept = {name: self._passing_type(name, format) for name in passed if name not in self.factors}
+        kept = {name: self.types.get(name) for name in passed if name not in self.factors}
+        kept = kept if format == "parquet" else dict.fromkeys(kept, pa.string())
         computed = [output.row for output in layout if isinstance(output, Computed)]
 
         def mapped(chunk: Chunk) -> Chunk:
@@ -339,13 +297,18 @@ class Table:
             return Chunk(numbers, chunk.others[len(texts) :])
 
         chunks = map(mapped, self._read(ColumnsToRead([*numeric, *converted], texts, kept)))
-        order = places(layout, [*converted, *kept])
+        names, order = arrange(layout, [*converted, *kept])
         if format == "csv":
             write_csv(chunks, names, order, sink)
             return []
         types = [pa.float64()] * (len(computed) + len(converted)) + list(kept.values())
         fields = [(name, types[place]) for name, place in zip(names, order, strict=True)]
-        metadata = metadata_for_pandas(self.pandas_metadata, {name: passed[name] for name in kept}, unnamed_index)
+        metadata = None
+        if isinstance(file := self.parts[0].file, ParquetFile):
+            # An entry would make pandas narrow a column that another file widened.
+            places = {self.positions[name]: name for name in kept if name in self.positions}
+            unchanged = {at: passed[name] for at, name in places.items() if file.types[at] == kept[name]}
+            metadata = file.metadata_for_pandas(unchanged)
         write_parquet(chunks, pa.schema(fields, metadata), order, sink)
         return []
 
@@ -353,11 +316,7 @@ class Table:
         """Pieces in row order that can be read apart: the files, and runs of row groups in a large Parquet file."""
         verdicts = {name: Verdict(verdict.kind, verdict.reason) for name, verdict in self.verdicts.items()}
         pieces = [piece for part in self.parts for piece in part.split()]
-        return [replace(self, parts=[piece], verdicts=verdicts, is_filled={}, warnings=[]) for piece in pieces]
-
-    def _headers(self, column: str) -> list[tuple[Header, int]]:
-        """Each file's header, with the column's position in it."""
-        return [(part.file.header, part.positions[column]) for part in self.parts if column in part.positions]
+        return [replace(self, parts=[piece], verdicts=verdicts, warnings=[]) for piece in pieces]
 
     def _read(self, selection: ColumnsToRead) -> Iterator[Chunk]:
         for name in selection.names:
@@ -376,6 +335,3 @@ class Table:
             with np.errstate(over="ignore"):  # The fit refuses an infinite value by name.
                 numbers = chunk.numbers * factors[:, None]
             yield Chunk(numbers, chunk.others)
-
-    def _passing_type(self, column: str, format: str) -> pa.DataType:
-        return self.types.get(column) if format == "parquet" else pa.string()

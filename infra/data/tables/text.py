@@ -160,14 +160,16 @@ class TextFile:
 
 
 def open_text(source: Source, options: ReadOptions) -> TextFile:
-    preamble = find_preamble(_lines(source, options))
-    if preamble and options.header not in (None, preamble.lines + 1):
-        preamble = None
-    lines_above = preamble.lines if preamble else 0
+    lines_above, annotations = find_preamble(_lines(source, options))
+    if options.header not in (None, lines_above + 1):
+        lines_above = annotations = 0
+    if lines_above and not options.transposed and options.header is None:
+        cause = "The file is a GCT or GEO matrix, whose samples are its columns."
+        raise InputError(f"{cause} {options.advice('transposed', True)}")
     lines = _first_lines(source, options, lines_above)
-    dialect = find_dialect([line.decode() for line in lines], options.delimiter or ("\t" if preamble else None))
+    dialect = find_dialect([line.decode() for line in lines], options.delimiter or ("\t" if lines_above else None))
     starts_with_full_row = bool(lines) and b"\t" in lines[0].strip() and b"\t\t" not in lines[0]
-    if preamble and starts_with_full_row:  # It is the header even if the samples' names are numbers.
+    if lines_above and starts_with_full_row:  # It is the header even if the samples' names are numbers.
         options = options.model_copy(update={"header": lines_above + 1})
 
     text = [dialect.without_strays(line).decode() for line in lines]
@@ -186,14 +188,9 @@ def open_text(source: Source, options: ReadOptions) -> TextFile:
 
     header = find_header(rows, first_lines, options, may_be_aligned=may_align_with_tabs(text, dialect.delimiter))
     names = unescape_formulas(pa.array(header.names, pa.string())).to_pylist()
-    header = replace(header, names=names, annotations=preamble.annotations if preamble else 0)
-    if preamble and not options.transposed:
-        warning = (
-            f"The file is a GCT or GEO matrix, whose samples are its columns. {options.advice('transposed', True)}"
-        )
-        header = header.with_warnings([warning])
+    header = replace(header, names=names, annotations=annotations)
     if dialect.joins_tabs:
-        header = header.with_warnings(["Doubled tabs are read as one, since they only align the columns."])
+        header = replace(header, notes=[*header.notes, "Doubled tabs are read as one, since they align the columns."])
     start = header.data_start
     usual_length = median_high([len(row) for row in rows[start:]] or [0])
     skipped_lines = last_lines[start - 1] if start else 0

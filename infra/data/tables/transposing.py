@@ -7,20 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from securefedyj.infra.data.tables.chunks import (
-    MOST_COLUMNS,
-    MOST_HELD_BYTES,
-    Cells,
-    cells_before,
-    too_many_columns,
-    trim,
-)
-from securefedyj.infra.data.tables.header import Header
+from securefedyj.infra.data.tables.chunks import MOST_HELD_BYTES, Cells, as_text, cells_before, check_width, trim
+from securefedyj.infra.data.tables.frame import TypedFile, is_number
+from securefedyj.infra.data.tables.header import Header, has_digit
 from securefedyj.infra.data.tables.last_rows import LastRows
 from securefedyj.infra.data.tables.notation import Form, forms_of, is_number_like, is_one_of
-from securefedyj.infra.data.tables.options import NameLookup, ReadOptions
-from securefedyj.infra.data.tables.table import CellGrid
+from securefedyj.infra.data.tables.options import ReadOptions, unique_names
+from securefedyj.infra.data.tables.parquet import UNNAMED_INDEX, ParquetFile
+from securefedyj.infra.data.tables.table import CellGrid, File
 from securefedyj_core.errors import InputError, listed
 
 JUDGED_ROWS = 200
@@ -34,16 +30,23 @@ POSITION_NAME = re.compile(r"start|end|stop|length|width|pos|position", re.IGNOR
 NUMBERED_SHARE_OF_SAMPLES = 0.7
 
 
-def transpose(header: Header, blocks: Iterable[Cells], point_is_usual: bool, options: ReadOptions) -> CellGrid:
+def transpose(file: File, options: ReadOptions) -> CellGrid:
     """The first column becomes the header, and the header becomes a first column of sample names."""
-    held, closing_warnings = _hold(blocks, options)
-    dropped = NameLookup(options.drop)
-    columns = [column for column, name in enumerate(header.names) if dropped.find(name) is None]
-    if not columns:
-        raise InputError(f"No column is left. Change {options.spelling('drop')}.")
-    labels, samples = columns[0], columns[1:]
-    annotations = _annotations(header, held[0], samples, options) if held else set()
+    header = file.header
+    order = list(range(len(header.names)))
+    if isinstance(file, ParquetFile):
+        order.sort(key=lambda position: file.header.names[position] not in file.index)  # pandas stores its index last.
+        header = replace(header, names=[UNNAMED_INDEX.sub("", header.names[position]) for position in order])
+    blocks = file.cells(order)
+    if isinstance(file, TypedFile) and options.declared_decimal == ",":
+        blocks = (Cells.from_columns(list(map(_with_comma, arrays)), rows) for arrays, rows in file.batches(order))
+    held, notes = _hold(blocks, options)
+    labels, *samples = options.model_copy(update={"rename": {}}).kept_positions(unique_names(header.names)).values()
+    if annotations := _annotations(header, held[0], samples, options) if held else set():
+        described = listed("column", [header.names[column] for column in sorted(annotations)])
+        notes.append(f"{described}: left out, as a description of the variables and no sample.")
     samples = [column for column in samples if column not in annotations]
+    _refuse_odd_samples([header.names[column] for column in samples], options)
 
     names = []
     pieces = [pa.array([], pa.string())]
@@ -56,15 +59,17 @@ def transpose(header: Header, blocks: Iterable[Cells], point_is_usual: bool, opt
         names += block.column(labels).to_pylist()
         row_after_row = np.arange(block.rows)[:, None] + np.array(samples, np.int64) * block.rows
         pieces.append(block.flat.take(row_after_row.ravel()))
-
-    turned = Header(names, 0, is_present=True, has_row_names=header.is_present)
-    warnings = [*header.warnings, *closing_warnings, *_sample_warnings(header, annotations, samples, options)]
-    turned = replace(turned, left_out=tuple(header.names)).with_warnings(warnings)
-    return CellGrid(turned, Cells(pa.concat_arrays(pieces), len(names), rows), point_is_usual)
+    turned = Header(names, has_row_names=header.is_present, left_out=header.names, notes=[*header.notes, *notes])
+    return CellGrid(turned, Cells(pa.concat_arrays(pieces), len(names), rows), file.point_is_usual)
 
 
-def _hold(blocks: Iterable[Cells], options: ReadOptions) -> tuple[deque[Cells], Sequence[str]]:
-    """All rows but the closing ones, and the warnings about those."""
+def _with_comma(column: pa.Array) -> pa.Array:
+    """Numbers as the text that strings beside them would hold."""
+    return pc.replace_substring(as_text(column), ".", ",") if is_number(column.type) else column
+
+
+def _hold(blocks: Iterable[Cells], options: ReadOptions) -> tuple[deque[Cells], list[str]]:
+    """All rows but the closing ones, and the notes about those."""
     held = []
     last = LastRows(options)
     size = 0
@@ -72,13 +77,12 @@ def _hold(blocks: Iterable[Cells], options: ReadOptions) -> tuple[deque[Cells], 
         held.append(block)
         last.add(block)
         size += block.flat.nbytes
-        if last.rows_seen > MOST_COLUMNS:
-            raise too_many_columns()
+        check_width(last.rows_seen)
         if size > MOST_HELD_BYTES:
             limit = f"A table to transpose may take {MOST_HELD_BYTES >> 30} GB of memory, and this one takes more."
             raise InputError(f"{limit} Export it with one row per sample.")
-    closing = last.closing()
-    return deque(cells_before(closing.stop, held)), closing.warnings
+    stop, notes = last.closing()
+    return deque(cells_before(stop, held)), notes
 
 
 def _annotations(header: Header, block: Cells, columns: Sequence[int], options: ReadOptions) -> set[int]:
@@ -99,22 +103,17 @@ def _annotations(header: Header, block: Cells, columns: Sequence[int], options: 
         is_word = forms[place] == Form.WORD
         words = set(corner.column(place).filter(is_word & numeric_rows).to_pylist())
         # A sample that failed repeats one word, such as ND, and is named like the others.
-        if len(words) > 1 or (words and not _is_numbered(names[columns[place]])):
+        if len(words) > 1 or (words and not has_digit(names[columns[place]])):
             found.add(columns[place])
     return found
 
 
-def _sample_warnings(header: Header, annotations: set[int], samples: Sequence[int], options: ReadOptions) -> list[str]:
-    warnings = []
-    if annotations:
-        names = [header.names[column] for column in sorted(annotations)]
-        warnings.append(f"{listed('column', names)}: left out, as a description of the variables and no sample.")
-    odd = [header.names[column] for column in samples if not _is_numbered(header.names[column])]
-    if odd and len(samples) - len(odd) >= NUMBERED_SHARE_OF_SAMPLES * len(samples):
-        fix = options.advice("drop", odd[:1])
-        warnings.append(f"{listed('column', odd)}: read as a sample, but not named like the others. Is it none? {fix}")
-    return warnings
-
-
-def _is_numbered(name: str) -> bool:
-    return any(character.isdigit() for character in name)
+def _refuse_odd_samples(names: Sequence[str], options: ReadOptions) -> None:
+    """A sample's name may be a patient's, so it goes in the detail."""
+    odd = [name for name in names if not has_digit(name) and not options.accepts(name)]
+    if odd and sum(map(has_digit, names)) >= NUMBERED_SHARE_OF_SAMPLES * len(names):
+        raise InputError(
+            f"A column is not named like the other samples, and may be none. {options.advice('drop', ['NAME'])} "
+            f"Is it a sample? {options.advice('accept', ['NAME'])}",
+            listed("column", odd),
+        )

@@ -13,12 +13,12 @@ from securefedyj.infra.data.tables.chunks import LARGEST_EXACT_INTEGER, Cells
 from securefedyj.infra.data.tables.header import SAMPLE_ROWS, find_header
 from securefedyj.infra.data.tables.infer_types import ambiguous_mark
 from securefedyj.infra.data.tables.notation import Form, forms_of, is_number_like, is_word_like
-from securefedyj.infra.data.tables.options import ReadOptions, kept_positions, unique_names
+from securefedyj.infra.data.tables.options import ReadOptions, unique_names
 from securefedyj.infra.data.tables.table import CellGrid
 from securefedyj.infra.storage.sources import Source
 from securefedyj_core.errors import InputError, listed
 
-WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # A zip archive, and the older container of .xls.
+MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # A zip archive, and the older container of .xls.
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _read_sheet(source: Source, options: ReadOptions) -> Sheet:
 
 
 def _refuse_uncomputed(header: list[str], columns: list[int], options: ReadOptions) -> None:
-    kept = kept_positions(unique_names(header), options) if columns else {}
+    kept = options.kept_positions(unique_names(header)) if columns else {}
     if names := [name for name, position in kept.items() if position in columns and not options.accepts(name)]:
         raise InputError(
             f"{listed('column', names)}: formulas that were never computed, so the cells would read as empty or 0. "

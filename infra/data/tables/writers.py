@@ -1,10 +1,9 @@
 """The columns of an output, and writing their chunks as CSV or Parquet."""
 
 import io
-import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -39,44 +38,16 @@ class Passed:
     column: str
 
 
-def output_names(layout: Sequence[Computed | Passed]) -> list[str]:
+def arrange(layout: Sequence[Computed | Passed], passed: Sequence[str]) -> tuple[list[str], list[int]]:
+    """Each output's name, and its place in a chunk that holds the computed outputs in their order, then `passed`."""
     names = [output.name for output in layout]
     if not names:
         raise InputError("The output would have no column. Keep at least one.")
     if (repeated := first_repeated(names)) is not None:
         raise InputError(f'The output would have two columns named "{repeated}". Rename or drop one.')
-    return names
-
-
-def places(layout: Sequence[Computed | Passed], passed: Sequence[str]) -> list[int]:
-    """Where each output stands in a chunk that holds the computed outputs in their order, and then `passed`."""
-    computed = [output.name for output in layout if isinstance(output, Computed)]
-    computed_place = {name: place for place, name in enumerate(computed)}
-    passed_place = {name: place for place, name in enumerate(passed, len(computed))}
-    return [
-        computed_place[output.name] if isinstance(output, Computed) else passed_place[output.column]
-        for output in layout
-    ]
-
-
-def metadata_for_pandas(
-    stored: Mapping[str, Any], new_names: Mapping[str, str], unnamed: Collection[str]
-) -> dict[str, str] | None:
-    """Lets pandas restore the index, and the types of the columns that pass through unchanged under `new_names`."""
-    if not stored:
-        return None
-    entries = []
-    for name, entry in stored["columns"].items():
-        if name in new_names:
-            label = None if name in unnamed else new_names[name]
-            entries.append(entry | {"field_name": new_names[name], "name": label})
-    index = []
-    for level in stored["index"]:
-        if not isinstance(level, str):  # A range, which has no column.
-            index.append(level)
-        elif level in new_names:
-            index.append(new_names[level])
-    return {"pandas": json.dumps({"index_columns": index, "columns": entries, "column_indexes": []})}
+    computed = [output for output in layout if isinstance(output, Computed)]
+    places = {key: place for place, key in enumerate([*computed, *passed])}
+    return names, [places[output if isinstance(output, Computed) else output.column] for output in layout]
 
 
 def write_csv(chunks: Iterable[Chunk], names: Sequence[str], order: Sequence[int], sink: BinaryIO) -> None:
@@ -107,13 +78,9 @@ def write_parquet(chunks: Iterable[Chunk], schema: pa.Schema, order: Sequence[in
     repetitive = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(sink, schema, use_dictionary=repetitive, write_statistics=repetitive) as writer:
         for chunk in chunks:
-            writer.write_batch(record_batch(chunk, schema, order))
-
-
-def record_batch(chunk: Chunk, schema: pa.Schema, order: Sequence[int]) -> pa.RecordBatch:
-    flat = pa.array(chunk.numbers.ravel(), from_pandas=True)
-    columns = [flat.slice(start, chunk.rows) for start in range(0, len(flat), chunk.rows)] + chunk.others
-    return pa.RecordBatch.from_arrays([columns[index] for index in order], schema=schema)
+            flat = pa.array(chunk.numbers.ravel(), from_pandas=True)
+            columns = [flat.slice(start, chunk.rows) for start in range(0, len(flat), chunk.rows)] + chunk.others
+            writer.write_batch(pa.RecordBatch.from_arrays([columns[index] for index in order], schema=schema))
 
 
 def _quoted(text: pa.Array) -> pa.Array:

@@ -5,9 +5,9 @@ import gzip
 import numpy as np
 import pytest
 
-from securefedyj.infra.data.tables import ReadOptions, open_table, text
+from securefedyj.infra.data.tables import ReadOptions, open_table, read_output, text
 from securefedyj_core.errors import InputError
-from tests.infra.data.tables.reading import Memory, parquet, read, refusal, rewritten, table_of
+from tests.infra.data.tables.reading import Memory, parquet, read, refusal, rewritten, table_of, texts_of
 
 HEADER = "pid,age,crp\n"
 PATIENTS = "P0,78,76.01\nP1,35,4.01\nP2,40,2.51\nP3,44,2.65\nP4,40,1.99\nP5,78,1.55\n"
@@ -106,8 +106,8 @@ def test_units_below_the_header_are_left_out_with_a_warning(units):
 
 def test_other_words_below_the_header_need_the_option():
     content = HEADER + "Patient,How old,Protein\n" + PATIENTS
-    assert table_of(content).kinds["age"] == "mixed"
-    assert "--skip-first 1" in warning_of(content)
+    assert "--skip-first 1 or --skip-first 0" in str(refusal(content))
+    assert table_of(content, skip_first=0).kinds["age"] == "mixed"
     assert read(content, skip_first=1) == NUMBERS
     assert "hold numbers" in warning_of(HEADER + PATIENTS, skip_first=1)
 
@@ -155,7 +155,22 @@ def test_a_multiple_choice_is_not_read_as_a_decimal():
     assert table.kinds["symptoms"] == "text"
     assert "multiple choice" in table.reason("symptoms")
     assert read(content, decimal=",")["symptoms"] == [1.3, 2, 2.11, 1.4]
-    assert "multiple choice" in warning_of("n;symptoms\n1,0;1,3\n2;2\n3;2,5\n4;1,4\n")
+    among_commas = table_of("n;symptoms\n1,0;1,3\n2;2\n3;2,5\n4;1,4\n")
+    assert (among_commas.kinds["symptoms"], "--decimal" in among_commas.fix("symptoms")) == ("mixed", True)
+
+
+@pytest.mark.parametrize("censored", [None, "half", "missing"])
+@pytest.mark.parametrize("bands", [["<65", "65-80", ">80"], ["<65", ">=65", "<65"], ["<65", "65+", "<65"]])
+def test_bands_are_text_that_passes_through(bands, censored):
+    content = "n,band\n" + "".join(f"1,{band}\n" for band in bands)
+    table = table_of(content, censored=censored)
+    assert table.kinds["band"] == "text"
+    assert rewritten(table, []).decode() == content
+
+
+def test_a_column_of_one_limit_is_a_result_once_the_center_says_what_that_means():
+    assert "--censored" in table_of("n,x\n1,<0.2\n2,<0.2\n").fix("x")
+    assert read("n,x\n1,<0.2\n2,<0.2\n", censored="half")["x"] == [0.1, 0.1]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +204,7 @@ def test_a_limit_that_is_not_stated_cannot_be_halved():
 
 @pytest.mark.parametrize(("name", "first"), [("visit_date", 1000), ("admitted", 44259), ("seen", 20240111)])
 def test_dates_saved_as_numbers_are_named(name, first):
-    assert f'"{name}"' in warning_of(f"x,{name}\n" + "".join(f"1.5,{first + day}\n" for day in range(6)))
+    assert table_of(f"x,{name}\n" + "".join(f"1.5,{first + day}\n" for day in range(6))).like_dates == [name]
 
 
 GENES = {"g1": [1, 2, 3], "g2": [4.5, None, 6]}
@@ -212,15 +227,63 @@ def test_what_describes_the_variables_is_no_sample(kind):
     assert "left out" in table_of(MATRICES[kind], transposed=True).warnings[0]
 
 
-def test_a_column_named_unlike_the_samples_is_named_with_the_option_that_drops_it():
+def test_a_column_named_unlike_the_samples_is_refused_until_it_is_dropped_or_accepted():
     content = "gene,weight,s1,s2,s3\ng1,70,1,2,3\ng2,80,4.5,,6\n"
-    assert "--drop weight" in warning_of(content, transposed=True)
+    error = refusal(content, transposed=True)
+    assert "--drop" in str(error) and "weight" not in str(error) and "weight" in error.detail
+    assert read(content, transposed=True, accept=["weight"])["g1"] == [70, 1, 2, 3]
     assert read(content, transposed=True, drop=["weight"]) == GENES
     assert table_of(content, transposed=True, drop=["weight"]).warnings == []
 
 
-def test_a_gene_matrix_that_is_not_transposed_gets_a_warning():
-    assert "--transposed" in warning_of(MATRICES["gct 1.2"])
+def test_a_gene_matrix_that_is_not_transposed_is_refused():
+    assert "--transposed" in str(refusal(MATRICES["gct 1.2"]))
+
+
+@pytest.mark.parametrize("names", ["__no_feature __ambiguous", "no_feature ambiguous", "N_unmapped N_noFeature"])
+def test_the_reads_that_belong_to_no_gene_are_left_out(names):
+    content = "gene,s1,s2,s3\ng1,1,2,3\ng2,4.5,,6\n" + "".join(f"{name},900,800,700\n" for name in names.split())
+    assert read(content, transposed=True, accept="all") == GENES
+    assert "no gene" in warning_of(content, transposed=True)
+    assert list(read(content, transposed=True, accept=names.split())) == [*GENES, *names.split()]
+    assert read(f"g1,{names.replace(' ', ',')}\n1,9,8\n") == {"g1": [1]}
+
+
+def test_a_slip_in_drop_does_not_leave_the_column_in_the_output():
+    content = "address,visit_10,x\nElm Street,1,2\n"
+    assert 'has "address"' in str(refusal(content, drop=["adress"]))
+    assert "address" in table_of(content, drop=["adress", "visit_11"], accept=["address"]).kinds
+
+
+def test_files_of_one_dataset_must_state_the_same_unit():
+    files = [Memory(f"id,crp\n,{unit}\nP1,1\nP2,2\n".encode(), unit[3:]) for unit in ["mg/L", "mg/l", "mg/dL"]]
+    assert table_of(files[:2]).unit("crp") == "mg/L"
+    assert "different units" in str(refusal(files))
+
+
+@pytest.mark.parametrize("zero", ["5.397605346934028e-79", "5.397605E-79"])
+def test_the_zero_that_pandas_reads_from_sas_is_zero(zero):
+    for source in [f"x\n{zero}\n1\n", parquet({"x": [float(zero), 1]})]:
+        assert read(source) == {"x": [0, 1]}
+        assert texts_of(table_of(source), ["x"]) == {"x": ["0", "1"]}
+        assert read(source, missing=["0"]) == {"x": [None, 1]}
+
+
+def test_a_marker_matches_after_it_was_stored_in_single_precision():
+    values = np.array([-99.9, 1.5], np.float32)
+    for source in [parquet({"x": values}), parquet({"x": values.astype(float)}), f"x\n{float(values[0])}\n1.5\n"]:
+        assert read(source, missing=["-99.9"]) == {"x": [None, 1.5]}
+        assert texts_of(table_of(source, missing=["-99.9"]), ["x"]) == {"x": [None, "1.5"]}
+    assert read("x\n100000000\n", missing=["99999999"]) == {"x": [1e8]}
+
+
+@pytest.mark.parametrize("others", [0, 50])
+def test_codes_that_differ_in_leading_zeros_stay_apart(others):
+    codes = ["0389", "389", *["4280"] * others]
+    table = table_of("n,icd\n" + "".join(f"1,{code}\n" for code in codes))
+    assert texts_of(table, ["icd"]) == {"icd": codes}
+    for format in ["csv", "parquet"]:
+        assert read_output(Memory(rewritten(table, ["n"], format)))["icd"].tolist() == codes
 
 
 @pytest.mark.parametrize("source", [b"name,x\nAnn,2\n", parquet({"name": ["Ann"], "x": [2]})])

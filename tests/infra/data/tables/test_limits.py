@@ -46,10 +46,13 @@ def sheet_that_repeats_a_long_text(path):
             archive.writestr(name, content)
 
 
-def open_document_with(path, last_cell):
+def open_document_with(path, last_cell, repeated=None):
     number = '<table:table-cell office:value-type="float" office:value="1"/>'
     gap = '<table:table-cell table:number-columns-repeated="89"/>'
     rows = [(3, number * 2), (1_048_570, gap), (1, gap + (number if last_cell else ""))]
+    if repeated:
+        cell = f'<table:table-cell office:value-type="string"><text:p>{repeated}</text:p></table:table-cell>'
+        rows = [(1_000_000, cell * 10)]
     table = "".join(f'<table:table-row table:number-rows-repeated="{n}">{row}</table:table-row>' for n, row in rows)
     sheet = f'<office:spreadsheet><table:table table:name="a">{table}</table:table></office:spreadsheet>'
     with zipfile.ZipFile(path, "w") as archive:
@@ -63,10 +66,14 @@ def text(content):
 
 
 CASES = {
-    "stray cell": (lambda path: sheet_with(path, "CL1048576", value="x"), "more than 20,000,000 cells"),
+    "stray cell": (lambda path: sheet_with(path, "CL1048576", value="x"), "more than 1 GB"),
     "stray style": (lambda path: sheet_with(path, "CL1048576", number_format="0.0"), "opened a b"),
-    "stray cell in ods": (lambda path: open_document_with(path, last_cell=True), "more than 20,000,000 cells"),
+    "stray cell in ods": (lambda path: open_document_with(path, last_cell=True), "more than 1 GB"),
     "padding in ods": (lambda path: open_document_with(path, last_cell=False), "opened column_1 column_2"),
+    "repeated row in ods": (lambda path: open_document_with(path, False, "x" * 10_000), "more than 1 GB"),
+    "blank lines": (text(lambda: b"a,b\n1,2\n" + b"\n" * 100_000_000), "empty or # lines"),
+    "late blank lines": (text(lambda: b"a,b\n" + b"1,2\n" * 999 + b" \r\n" * 30_000_000), "empty or # lines"),
+    "comment lines": (text(lambda: b"a\n" + b"1\n" * 999 + b"# x\n" * 25_000_000), "empty or # lines"),
     "repeated text": (sheet_that_repeats_a_long_text, "more than 1 GB"),
     "columns": (text(lambda: b"c," * 3_000_000 + b"\n" + b"1," * 3_000_000), "more than 1,000,000 columns"),
     "commas": (text(lambda: b"," * 60_000_000), "more than 1,000,000 columns"),
@@ -77,6 +84,7 @@ CASES = {
 }
 
 
+@pytest.mark.server
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 def test_input_beyond_a_limit_is_refused_by_name_under_caps_on_memory_and_time(tmp_path):
     for name, (make, _) in CASES.items():

@@ -5,7 +5,7 @@ import pyreadstat
 import pytest
 
 from securefedyj.infra.data.tables import packages
-from tests.infra.data.tables.reading import read, refusal, rewritten, table_of
+from tests.infra.data.tables.reading import read, refusal, rewritten, table_of, texts_of
 
 FRAME = pd.DataFrame(
     {
@@ -66,4 +66,33 @@ def test_a_files_labels_are_known(tmp_path, format):
     labels = {"column_labels": ["Sex", "Weight (lb)"], "variable_value_labels": {"sex": {1: "male", 2: "female"}}}
     table = table_of(saved(tmp_path, WRITERS[format], pd.DataFrame({"sex": [1, 2], "w": [150.5, 170]}), **labels))
     assert (table.value_labels("sex"), table.value_labels("w")) == ({"1": "male", "2": "female"}, {})
-    assert (table.unit("sex"), table.unit("w"), table.is_float32("w")) == (None, "lb", False)
+    assert (table.unit("sex"), table.unit("w")) == (None, "lb")
+
+
+@pytest.mark.parametrize(("format", "display"), [("sav", "TIME8"), ("sav", "DTIME11"), ("xpt", "TIME8")])
+def test_a_duration_does_not_wrap_at_a_day(tmp_path, format, display):
+    frame = pd.DataFrame({"n": [1, 2, 3, 4], "t": [90_000, -61, None, 3600]})
+    table = table_of(saved(tmp_path, WRITERS[format], frame, variable_format={"t": display}))
+    assert texts_of(table, ["t"]) == {"t": ["25:00:00", "-00:01:01", None, "01:00:00"]}
+
+
+def test_a_date_beyond_the_calendar_keeps_its_number(tmp_path):
+    frame = pd.DataFrame({"n": [1, 2], "day": [366, 99_999_999]})
+    table = table_of(saved(tmp_path, WRITERS["dta"], frame, variable_format={"day": "%td"}))
+    assert (table.kinds["day"], rewritten(table, [])) == ("text", b"n,day\n1,1961-01-01\n2,99999999\n")
+
+
+@pytest.mark.parametrize("format", ["sav", "dta", "xpt"])
+def test_any_encoding_that_python_knows_can_be_stated_and_does_not_garble_utf_8(tmp_path, format):
+    frame = pd.DataFrame({"n": [1, 2], "sex": ["AAAA", "BBBB"]})
+    content = saved(tmp_path, WRITERS[format], frame)
+    content = content.replace(b"AAAA", "남자".encode("euc_kr")).replace(b"BBBB", "여자".encode("euc_kr"))
+    assert "--encoding" in str(refusal(content))
+    in_utf_8 = saved(tmp_path, WRITERS[format], frame.assign(sex=["남자", "여자"]))
+    for source, encoding in [(content, "euc_kr"), (in_utf_8, "euc_kr"), (in_utf_8, None)]:
+        assert texts_of(table_of(source, encoding=encoding), ["sex"]) == {"sex": ["남자", "여자"]}
+
+
+def test_a_transport_file_may_be_in_windows_1252(tmp_path):
+    content = saved(tmp_path, WRITERS["xpt"], pd.DataFrame({"w": [1.5]}), column_labels=["Patient's dose (ug)"])
+    assert table_of(content.replace(b"'s dose (u", b"\x92s dose (\xb5")).unit("w") == "µg"

@@ -109,3 +109,12 @@ def test_a_failing_connection_is_not_reported_as_a_damaged_file():
 def test_a_decimal_comma_for_other_centers_leaves_a_transposed_files_numbers_alone():
     source = parquet({"gene": ["g1.1"], "s1": [1.234], "s2": ["2,5"]})
     assert read(source, transposed=True, decimal=",") == {"g1.1": [1.234, 2.5]}
+
+
+@pytest.mark.parametrize("type", [pa.string(), pa.dictionary(pa.int32(), pa.string())])
+def test_a_note_that_repeats_is_not_unpacked_all_at_once(type):
+    notes = pa.DictionaryArray.from_arrays(pa.array([0] * 30_000, pa.int32()), ["x" * 4000])
+    table = table_of(parquet({"n": range(30_000), "note": notes}, store_schema=pa.types.is_dictionary(type)))
+    assert table.types["note"] == type
+    sizes = [chunk.others[0].nbytes for chunk in table.chunks([], {"note": pa.string()})]
+    assert sum(sizes) > 120e6 and max(sizes) < 60e6

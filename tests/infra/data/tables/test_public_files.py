@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from securefedyj.infra.data.tables import local_sources
-from tests.infra.data.tables.reading import numbers_of, refusal, table_of
+from tests.infra.data.tables.reading import numbers_of, refusal, rewritten, table_of
 from tests.shared import shared
 
 
@@ -30,7 +30,7 @@ CLEANED = {
     "messy/hcv_lab_values.csv": (csv, {}),
     "messy/kirc_clinical_cbioportal.txt": (lambda path: csv(path, sep="\t", skiprows=4), {}),
     "messy/caliper_latin1.csv": (lambda path: csv(path, encoding="latin-1"), {}),
-    "messy/htseq_counts_bom.csv": (lambda path: csv(path, index_col=0).T, {"transposed": True}),
+    "messy/htseq_counts_bom.csv": (lambda path: csv(path, index_col=0).T.filter(regex="^(?!__)"), {"transposed": True}),
     "tcga/kirc_mirna_counts.csv.gz": (csv, {}),
 }
 
@@ -60,3 +60,13 @@ def test_censored_results_are_mixed():
     table = table_of(local_sources(shared("data/messy/luminex_result_block.csv")))
     assert table.kinds["FGF"] == "mixed"
     assert "row 3" in table.fault("FGF")
+
+
+@pytest.mark.parametrize("name", ["adsl", "dm", "ts"])
+def test_the_files_of_a_trial_give_pandas_numbers_and_no_mixed_column(name):
+    path = shared(f"data/messy/{name}.xpt")
+    table, expected = table_of(local_sources(path)), pd.read_sas(path, encoding="cp1252")
+    assert "mixed" not in table.kinds.values()
+    numbers = {name: values for name, values in numbers_of(table).items() if expected[name].dtype == float}
+    np.testing.assert_allclose(np.array(list(numbers.values()), float), expected[list(numbers)].T, atol=1e-70)
+    assert ("Alzheimer\u2019s" in rewritten(table, []).decode()) == (name == "ts")

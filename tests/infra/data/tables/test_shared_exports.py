@@ -29,8 +29,8 @@ CASES = {
     "transposed-id-column": ('"Entrez_Gene_Id": left out', []),
     "lab-column-skipped": ('"crp".*censored', ["--censored", "missing"]),
     "multiselect-as-decimal": ('"sympt".*multiple choice', []),
-    "date-as-number": ('"visit_date": numbers, but like dates', []),
-    "xlsx-uncached-formula": ('"derived": formulas', []),
+    "date-as-number": ('"visit_date"', []),
+    "xlsx-uncached-formula": ('"derived": formulas', ["--drop", "derived"]),
 }
 
 

@@ -74,7 +74,7 @@ def test_parsing_is_correctly_rounded():
         ("1700000000000000001 1700000000000000002", "numeric"),
         ("085" + " 90 120" * 10, "numeric"),
         ("1.5 <0.105 2", "mixed"),
-        ("<0.1 <0.1 >9", "mixed"),
+        ("<0.1 <0.1 >9", "text"),
         ("1 2 oops 4", "mixed"),
         ("ND ND ND ND ND 0.4 0.7", "mixed"),
         ("(1.5) (2.5)", "mixed"),
@@ -185,14 +185,41 @@ def test_a_broken_file_gets_one_line_without_its_data(content, cause):
     assert not any(character.isdigit() for character in message)
 
 
+def table_with(words):
+    first, *cells = words.split()
+    return f"id,{first},x\n" + "".join(f"P{n},{n}.5,{cells[n % len(cells)]}\n" for n in range(20))
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-def test_short_tables_with_symbols_keep_their_names(encoding):
-    rng = np.random.default_rng(0)
-    words = ["âge", "µg/L", "°C", "Größe", "±", "€", "½", "™", "m²", "10³/µL", "§", "São", "x"]
-    for _ in range(15):
-        names = rng.choice(words, rng.integers(1, 4), replace=False).tolist()
-        content = ";".join(names) + "\n" + ";".join("1" * len(names)) + "\n"
-        assert list(table_of(content.encode(encoding)).kinds) == names
+@pytest.mark.parametrize(
+    "words", ["Größe männlich weiblich", "âge décédé vivant", "µg/L °C kg/m² 10³/µL", "óbito não São"]
+)
+def test_western_text_and_unicode_need_no_option(words, encoding):
+    assert rewritten(table_of(table_with(words).encode(encoding)), []).decode() == table_with(words)
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        ("возраст м ж", "cp1251"),
+        ("wiek mężczyzna kobieta", "cp1250"),
+        ("yaş kadın erkek", "cp1254"),
+        ("βάρος a b", "cp1253"),
+        ("age 男 女", "cp932"),
+        ("age 男 女", "gbk"),
+        ("age 남 M", "euc_kr"),
+        ("Größe männlich weiblich", "cp850"),
+    ],
+)
+def test_other_text_needs_its_encoding_which_garbles_no_unicode(words, encoding):
+    content = table_with(words)
+    assert "--encoding" in str(refusal(content.encode(encoding)))
+    for saved_in in [encoding, "utf-8", "utf-16"]:
+        assert rewritten(table_of(content.encode(saved_in), encoding=encoding), []).decode() == content
+
+
+def test_one_stray_byte_does_not_garble_a_file_in_utf_8():
+    assert "UTF-8" in str(refusal(table_with("Größe männlich weiblich").encode() + b"P99,1,m\xe4nnlich\n"))
 
 
 def test_a_stray_zero_byte_does_not_make_a_file_utf_16():

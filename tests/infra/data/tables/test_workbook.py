@@ -46,10 +46,15 @@ def test_a_broken_or_empty_workbook_is_refused():
     assert "no rows" in str(refusal(workbook(data=[["x", "y"]])))
 
 
-def test_formulas_that_were_never_computed_are_named():
-    table = table_of(workbook(data=[[None, "x", "twice"], [None, 1, "=B2*2"], [None, 2, "=B3*2"]]))
-    (warning,) = table.warnings
-    assert warning.startswith('column "twice": formulas that were never computed')
+def test_formulas_that_were_never_computed_are_refused_unless_dropped():
+    book = workbook(data=[[None, "x", "twice"], [None, 1, "=B2*2"], [None, 2, "=B3*2"]])
+    assert str(refusal(book)).startswith('column "twice": formulas that were never computed')
+    assert read(book, drop=["twice"]) == {"x": [1, 2]}
+
+
+def test_the_headers_line_is_the_sheets_own_row_number():
+    book = workbook(data=[[], [], [None, None, 2020, 2021], [None, None, 5, 7]])
+    assert read(book, header=3) == {"2020": [5], "2021": [7]}
 
 
 @pytest.mark.parametrize(("stored", "is_named"), [(b"<v>0</v>", True), (b"<v>2</v>", False)])
@@ -59,7 +64,10 @@ def test_a_stored_result_counts_unless_it_is_a_librarys_zero(stored, is_named):
     with zipfile.ZipFile(sink, "w") as archive:
         for name in plain.namelist():
             archive.writestr(name, re.sub(rb"<v ?/>|<v></v>", stored, plain.read(name)))
-    assert bool(table_of(sink.getvalue()).warnings) == is_named
+    if is_named:
+        assert "never computed" in str(refusal(sink.getvalue()))
+    else:
+        assert read(sink.getvalue()) == {"x": [1], "twice": [2]}
 
 
 def test_units_totals_and_notes_are_found_in_a_sheet_too():
