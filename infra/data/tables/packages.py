@@ -156,7 +156,7 @@ def _as_time(value: float, time_unit: str, epoch: str) -> object:
             return f"{'-' * (value < 0)}{hours:02}:{str(rest).partition(':')[2]}"
         moment = datetime.fromisoformat(epoch) + elapsed
     except OverflowError:
-        return value
+        return f"{value:.15g} {unit}"
     return moment.date() if meaning == "date" else moment
 
 

@@ -274,8 +274,8 @@ class Table:
         texts: Sequence[str],
         layout: Sequence[Computed | Passed],
         function: Callable[[np.ndarray, list[pa.Array]], np.ndarray],
-    ) -> list[str]:
-        """Streams the columns of `layout` to `sink`, and returns warnings about the output.
+    ) -> None:
+        """Streams the columns of `layout` to `sink`.
 
         `function` gets each chunk's `numeric` and `texts` as `chunks` gives them, and returns (outputs, rows) floats.
         """
@@ -300,7 +300,7 @@ class Table:
         names, order = arrange(layout, [*converted, *kept])
         if format == "csv":
             write_csv(chunks, names, order, sink)
-            return []
+            return
         types = [pa.float64()] * (len(computed) + len(converted)) + list(kept.values())
         fields = [(name, types[place]) for name, place in zip(names, order, strict=True)]
         metadata = None
@@ -310,7 +310,6 @@ class Table:
             unchanged = {at: passed[name] for at, name in places.items() if file.types[at] == kept[name]}
             metadata = file.metadata_for_pandas(unchanged)
         write_parquet(chunks, pa.schema(fields, metadata), order, sink)
-        return []
 
     def partitions(self) -> list["Table"]:
         """Pieces in row order that can be read apart: the files, and runs of row groups in a large Parquet file."""

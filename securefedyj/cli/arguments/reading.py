@@ -32,48 +32,15 @@ LISTS = {
 
 
 def add_reading(command: ArgumentParser) -> None:
-    group = command.add_argument_group("reading tables", "Needed only where a file is ambiguous.")
-    group.add_argument(
-        "--missing",
-        action="append",
-        default=[],
-        metavar="[COLUMN=]MARKER",
-        help="a further marker for missing values, as in --missing=-200 or --missing chol=0; can be repeated",
+    group = command.add_argument_group(
+        "reading tables",
+        "Needed only where a file is ambiguous. A flag can be repeated, and a value that starts with CENTER: is for "
+        "that center alone, as in --encoding tokyo:cp932.",
     )
-    group.add_argument("--rename", action="append", default=[], metavar="OLD=NEW", help="can be repeated")
-    group.add_argument(
-        "--factor",
-        action="append",
-        default=[],
-        metavar="[CENTER:]COLUMN=NUMBER",
-        help="converts a column's unit, as in --factor chol=38.67; can be repeated",
-    )
-    group.add_argument(
-        "--accept",
-        type=names,
-        action="extend",
-        default=[],
-        metavar="[CENTER:]COLUMN",
-        help='these values are as they should be, so do not stop for them; or "all"',
-    )
-    group.add_argument(
-        "--censored", choices=["limit", "half", "missing"], help="what a result such as <0.1 means: 0.1, 0.05 or none"
-    )
+    for option, (placeholder, meaning) in (REPEATED_VALUES | LISTS | SINGLE_VALUES).items():
+        flag = f"--{option.replace('_', '-')}"
+        group.add_argument(flag, action="append", default=[], metavar=placeholder, help=meaning)
     group.add_argument("--strip-flags", action="store_true", help="read a result such as 12.1 H as 12.1")
-    group.add_argument("--delimiter", help='the character between cells, or "tab" or "space"')
-    group.add_argument("--decimal", metavar="MARK", help='"." or ","')
-    group.add_argument("--thousands", metavar="MARK", help='the thousands separator, or "none"')
-    group.add_argument("--encoding", help="such as utf-8 or cp1250")
-    group.add_argument("--header", metavar="LINE", help='the line of the column names, from 1, or "none"')
-    group.add_argument("--names", type=names, metavar="A,B", help="the column names of a file without a header")
-    group.add_argument("--skip-first", metavar="ROWS", help="leave out so many rows below the header, such as units")
-    group.add_argument(
-        "--skip-last", metavar="ROWS", help='leave out so many closing rows, or "summaries" (totals, means) or "none"'
-    )
-    group.add_argument(
-        "--drop", type=names, action="extend", default=[], metavar="A,B", help="leave out these columns of the file"
-    )
-    group.add_argument("--sheet", help="a workbook's sheet, by name or position")
     group.add_argument("--transposed", action="store_true", help="rows are variables, and columns are samples")
 
 
@@ -81,13 +48,12 @@ def reading_for(arguments: Namespace, center: str = "", centers: Collection[str]
     """One center's read options. A value for that center alone wins over one for all."""
 
     def given(option: str) -> list[str]:
-        value = getattr(arguments, option) or []
-        return _values_for(center, centers, [value] if isinstance(value, str) else value)
+        return _values_for(center, centers, getattr(arguments, option))
 
     options: dict[str, Any] = {"strip_flags": arguments.strip_flags, "transposed": arguments.transposed}
     options |= {option: given(option)[-1] for option in SINGLE_VALUES if given(option)}
     for option in LISTS:
-        texts = [text for text in _with_their_center(getattr(arguments, option) or [], centers)]
+        texts = [text for flag in getattr(arguments, option) for text in _with_their_center(names(flag), centers)]
         if values := _values_for(center, centers, texts):
             options[option] = values
     options["rename"] = _pairs(given("rename"), "--rename takes OLD=NEW")

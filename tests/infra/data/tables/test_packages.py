@@ -79,7 +79,7 @@ def test_a_duration_does_not_wrap_at_a_day(tmp_path, format, display):
 def test_a_date_beyond_the_calendar_keeps_its_number(tmp_path):
     frame = pd.DataFrame({"n": [1, 2], "day": [366, 99_999_999]})
     table = table_of(saved(tmp_path, WRITERS["dta"], frame, variable_format={"day": "%td"}))
-    assert (table.kinds["day"], rewritten(table, [])) == ("text", b"n,day\n1,1961-01-01\n2,99999999\n")
+    assert (table.kinds["day"], rewritten(table, [])) == ("text", b"n,day\n1,1961-01-01\n2,99999999 days\n")
 
 
 @pytest.mark.parametrize("format", ["sav", "dta", "xpt"])

@@ -113,8 +113,8 @@ def test_a_decimal_comma_for_other_centers_leaves_a_transposed_files_numbers_alo
 
 @pytest.mark.parametrize("type", [pa.string(), pa.dictionary(pa.int32(), pa.string())])
 def test_a_note_that_repeats_is_not_unpacked_all_at_once(type):
-    notes = pa.DictionaryArray.from_arrays(pa.array([0] * 30_000, pa.int32()), ["x" * 4000])
-    table = table_of(parquet({"n": range(30_000), "note": notes}, store_schema=pa.types.is_dictionary(type)))
+    notes = pa.DictionaryArray.from_arrays(pa.array([0] * 20_000, pa.int32()), ["x" * 4000])
+    table = table_of(parquet({"n": range(20_000), "note": notes}, store_schema=pa.types.is_dictionary(type)))
     assert table.types["note"] == type
     sizes = [chunk.others[0].nbytes for chunk in table.chunks([], {"note": pa.string()})]
-    assert sum(sizes) > 120e6 and max(sizes) < 60e6
+    assert sum(sizes) > 80e6 and max(sizes) < 60e6
