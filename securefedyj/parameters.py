@@ -65,8 +65,13 @@ class Parameters:
         return self._fitted.feature_names
 
     @property
+    def exact(self) -> bool:
+        """Whether the fit published every digit. By default it rounds to about half a standard error."""
+        return self._fitted.is_exact
+
+    @property
     def privacy(self) -> dict[str, float] | None:
-        """The `epsilon` and `delta` of a differentially private fit. None after an exact one."""
+        """The `epsilon` and `delta` of a differentially private fit. None after any other."""
         privacy = self._fitted.privacy
         return None if privacy is None else {"epsilon": privacy.epsilon, "delta": privacy.delta}
 
@@ -167,7 +172,7 @@ class Parameters:
         return (mine.columns, mine.folds, mine.recipe.split) == (theirs.columns, theirs.folds, theirs.recipe.split)
 
     def __repr__(self) -> str:
-        return f"Parameters(version={self.version!r})\n{self.to_frame()}"
+        return f"Parameters(version={self.version!r})\n{overview.printed_parameters(self._fitted)}"
 
     def __reduce__(self) -> tuple[object, ...]:
         # A pickle holds the versioned format, and no inner class. Its state replaces the empty argument.

@@ -1,6 +1,7 @@
 """The recipe as users hold it."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,11 @@ from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.problems import parse_recipe
 
-MAX_FILE_BYTES = 1 << 24
+MAX_FILE_BYTES = 1 << 22
+MAX_RECIPE_BYTES = 500_000  # what a job carries through Prefect
+COMMENT_LINE = re.compile(r"^[ \t]*+#.*\n?", re.MULTILINE)
+STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*""")
+DEEP_KEY = re.compile(r"(?:\.[ \t]*+[\w-]++[ \t]*+){16}")
 
 
 class Recipe(RecipeDocument):
@@ -57,9 +62,33 @@ def as_document(source: RecipeSource) -> RecipeDocument | None:
 def read_recipe(path: Path) -> dict[str, Any]:
     stored = read_bounded(path, MAX_FILE_BYTES, "Name a recipe file; `securefedyj recipe init` drafts one.")
     try:
-        return tomllib.loads(stored.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct it, and save it as UTF-8.") from None
+        return parse_toml(stored.decode("utf-8-sig"), str(path))
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Save it as UTF-8.") from None
+
+
+def parse_toml(text: str, what: str) -> dict[str, Any]:
+    """The keys of a recipe's text, not yet validated."""
+    text = text.replace("\r\n", "\n")
+    if len(COMMENT_LINE.sub("", text).encode(errors="replace")) > MAX_RECIPE_BYTES:
+        raise InputError(
+            f"{what} is too large: a recipe takes at most {MAX_RECIPE_BYTES // 1000} kB beside its comments. "
+            "Put what many columns share under [numbers]."
+        )
+    if DEEP_KEY.search(STRING_OR_COMMENT.sub("_", text)):  # tomllib's time grows with the square of a key's parts
+        raise InputError(f"{what} has a key with too many dots. Put a column's name that holds dots in quotes.")
+    try:
+        document = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{what} is not valid TOML: {str(error)[-200:]}. Correct it.") from None
+    except ValueError:
+        raise InputError(f"{what} has a number with thousands of digits. Correct it.") from None
+    if not document:
+        raise InputError(
+            f"{what} is empty: it has no keys, as after a `recipe init` that failed. "
+            "Draft it again or, for the defaults, give no recipe."
+        )
+    return document
 
 
 def _plain(value: Any) -> Any:

@@ -3,12 +3,23 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, StrictStr, model_serializer
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_serializer,
+)
 
 from securefedyj_core.records import Record, Versioned
 
 MOST_DIGITS = 6  # a column's ranks take up to 900,000 counts for each power of ten that its values span
 MOST_LEVELS = 1000
+MOST_MARKERS = 1000
+MOST_WHOLE_DIGITS = 300
 MOST_FOLDS = 20
 MOST_ROWS_PER_PATIENT = 10_000
 LEAST_EPSILON, MOST_EPSILON = 1e-6, 1e9
@@ -17,7 +28,16 @@ LEAST_SHARE = 1e-6  # shares are taken to six decimals
 
 ColumnKind = Literal["number", "flag", "category", "passthrough", "drop"]
 Off = Literal[False]  # switches a default of [numbers] off for one column
-Cell = StrictBool | StrictInt | StrictFloat | StrictStr
+
+
+def _fits_a_float(number: int) -> int:
+    if abs(number) >= 10**MOST_WHOLE_DIGITS:
+        raise ValueError(f"has a number of more than {MOST_WHOLE_DIGITS} digits")
+    return number
+
+
+Whole = Annotated[StrictInt, AfterValidator(_fits_a_float)]
+Cell = StrictBool | Whole | StrictFloat | StrictStr
 Text = Annotated[str, Field(min_length=1)]
 Tail = Annotated[StrictFloat, Field(ge=LEAST_SHARE, le=1 - LEAST_SHARE)]
 
@@ -39,7 +59,9 @@ class NumberKeys(Record):
 
     unit: str | None = Field(default=None, description="text, to be shown in reports")
     optional: StrictBool | None = Field(default=None, description="true if a center may lack the column, or false")
-    missing: tuple[Cell, ...] | None = Field(default=None, description="a list of further markers for a missing value")
+    missing: Annotated[tuple[Cell, ...], Field(max_length=MOST_MARKERS)] | None = Field(
+        default=None, description=f"a list of up to {MOST_MARKERS:,} further markers for a missing value"
+    )
     valid: Range | Off | None = Field(default=None, description="[low, high]; a value outside is missing")
     winsorize: tuple[Tail, Tail] | Off | None = Field(
         default=None, description="two pooled quantiles to clamp to, such as [0.02, 0.98], with 0 < q1 < q2 < 1"
@@ -88,7 +110,7 @@ class SplitKeys(Record):
     folds: Annotated[StrictInt, Field(ge=2, le=MOST_FOLDS)] | None = Field(
         default=None, description=f"a whole number from 2 to {MOST_FOLDS}"
     )
-    seed: StrictInt | StrictStr = Field(default=0, description="a whole number, or text")
+    seed: Whole | StrictStr = Field(default=0, description="a whole number, or text")
 
     @property
     def columns(self) -> tuple[str, ...]:

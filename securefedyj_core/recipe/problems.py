@@ -12,7 +12,14 @@ from pydantic import BaseModel, ValidationError
 
 from securefedyj_core.errors import InputError
 from securefedyj_core.names import folded
-from securefedyj_core.recipe.document import ColumnKeys, NumberKeys, PrivacyKeys, RecipeDocument, SplitKeys
+from securefedyj_core.recipe.document import (
+    MOST_WHOLE_DIGITS,
+    ColumnKeys,
+    NumberKeys,
+    PrivacyKeys,
+    RecipeDocument,
+    SplitKeys,
+)
 from securefedyj_core.recipe.levels import Level, canonical, is_padded, spelled
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
 
@@ -20,6 +27,7 @@ R = TypeVar("R", bound=RecipeDocument)
 
 MOST_LEVELS_TO_IMPUTE = 256  # the commonest level is found by comparing every pair
 MOST_SHOWN = 50
+LONGEST_SHOWN_KEY = 80
 
 _TABLES: dict[str, type[BaseModel]] = {"numbers": NumberKeys, "split": SplitKeys, "privacy": PrivacyKeys}
 _OF_EVERY_KIND = {"kind", "unit", "optional", "missing", "indicator", "most_missing", "accept"}
@@ -46,7 +54,7 @@ def problems_of(document: Any) -> list[str]:
     document = _without_nulls(document)
     version = document.get("format_version", 1)
     if isinstance(version, int) and version > RecipeDocument.NEWEST_VERSION:
-        return [f"Its format_version, {version}, is newer than this release reads. Upgrade SecureFedYJ."]
+        return ["Its format_version is newer than this release reads. Upgrade SecureFedYJ."]
 
     problems: list[str] = []
     doubted: set[str] = set()  # tables that lost a key: what is left of them could only mislead
@@ -56,9 +64,12 @@ def problems_of(document: Any) -> list[str]:
             problems.append(f"{place}: it must be a table of keys.")
             doubted.add(place)
             return {}
-        faults = {key: fault for key, value in table.items() if (fault := _fault(model, key, value))}
-        problems.extend(f"{place}: {fault}" for fault in faults.values())
-        if faults.keys() & {"kind", "levels", "valid", "winsorize", "by", "most_rows"}:
+        faults = set()
+        for key, value in table.items():
+            if fault := _fault(model, key, value, suggests=len(problems) < MOST_SHOWN):
+                faults.add(key)
+                problems.append(f"{place}: {fault}")
+        if faults & {"kind", "levels", "valid", "winsorize", "by", "most_rows"}:
             doubted.add(place)
         return {key: value for key, value in table.items() if key not in faults}
 
@@ -100,13 +111,18 @@ def place_of(column: str) -> str:
     return f"[columns.{column if column.isidentifier() else json.dumps(column, ensure_ascii=False)}]"
 
 
-def _fault(model: type[BaseModel], key: Any, value: Any) -> str | None:
+def _fault(model: type[BaseModel], key: Any, value: Any, suggests: bool) -> str | None:
     if key not in model.model_fields:
-        return f"there is no key `{key}`. The nearest is `{_nearest(str(key), model.model_fields)}`."
+        shown = str(key)[:LONGEST_SHOWN_KEY]
+        nearest = f" The nearest is `{_nearest(shown, model.model_fields)}`." if suggests else ""
+        return f"there is no key `{shown}`.{nearest}"
     try:
         model.model_validate({key: value})
     except ValidationError as error:
-        if any(fault["loc"][:1] == (key,) for fault in error.errors()):  # and not just another key that is lacking
+        own = [fault for fault in error.errors() if fault["loc"][:1] == (key,)]  # not another key that is lacking
+        if any("digits" in fault["msg"] for fault in own):
+            return f"`{key}` has a number of more than {MOST_WHOLE_DIGITS} digits. Correct it."
+        if own:
             return f"`{key}` must be {model.model_fields[key].description}."
     return None
 

@@ -16,3 +16,11 @@ def add_commands(commands: Any) -> None:
     export.add_argument(
         "--keep", type=names, action="extend", metavar="A,B", help="for SQL: also select these, such as an id"
     )
+    export.add_argument(
+        "--columns",
+        type=names,
+        action="extend",
+        metavar="A,B",
+        help="for SQL: the table's columns, where it spells them otherwise than the fit or lacks an optional one",
+    )
+    export.add_argument("--dialect", choices=["duckdb", "postgresql"], help="for SQL; default: both")

@@ -42,13 +42,32 @@ from securefedyj_core.recipe.problems import problems_of
         ("columns = 3", "one table per column"),
         ("format_version = 9", "Upgrade SecureFedYJ"),
         ("[numbers", "is not valid TOML"),
+        ("", "is empty"),
+        ("\ufeff# a draft\n\n", "is empty"),
+        ('[columns.x]\nkind = "flag"\nunlisted = "other"', "a flag has no level"),
+        ("exact = true\n[privacy]\nepsilon = 1.0", "Remove one of the two"),
+        pytest.param("[numbers]\nimpute = " + "9" * 400, "more than 300 digits", id="400 digits"),
+        pytest.param(f"[numbers]\nmissing = [-{'9' * 400}]", "more than 300 digits", id="a marker of 400 digits"),
+        pytest.param("[numbers]\nclip = " + "9" * 400, "`clip` must be", id="a bound of 400 digits"),
+        pytest.param("[numbers]\nimpute = " + "9" * 5000, "thousands of digits", id="5,000 digits"),
+        pytest.param("format_version = 0x" + "f" * 5000, "is newer", id="a long version"),
+        pytest.param("".join(f"[columns.c{i}]\n" for i in range(40_000)), "at most 500 kB", id="600 kB"),
+        pytest.param("a." * 200_000 + "b = 1", "too many dots", id="a deep key"),
+        pytest.param("x = {" + '"a" . ' * 80_000 + "b = 1}", "too many dots", id="a deep key in quotes"),
+        pytest.param("".join(f"k{i} = 1\n" for i in range(40_000)), "And more.", id="many unknown keys"),
     ],
 )
 def test_a_faulty_recipe_is_refused_with_its_place(text, message, tmp_path):
-    (tmp_path / "recipe.toml").write_text(text)
+    (tmp_path / "recipe.toml").write_text(text, encoding="utf-8")
     with pytest.raises(SecureFedYJError) as refusal:
         Recipe.load(tmp_path / "recipe.toml")
     assert message in str(refusal.value)
+
+
+def test_comments_and_dots_in_quotes_count_toward_no_limit(tmp_path):
+    name = "a." * 30
+    (tmp_path / "recipe.toml").write_text(f"# {name}\n" * 10_000 + f'[columns."{name}"]  # {name}\n')
+    assert list(Recipe.load(tmp_path / "recipe.toml").columns) == [name]
 
 
 def test_all_problems_are_listed_at_once_and_each_once():
