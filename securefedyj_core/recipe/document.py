@@ -59,7 +59,7 @@ class NumberKeys(Record):
 
     unit: str | None = Field(default=None, description="text, to be shown in reports")
     optional: StrictBool | None = Field(default=None, description="true if a center may lack the column, or false")
-    missing: Annotated[tuple[Cell, ...], Field(max_length=MOST_MARKERS)] | None = Field(
+    missing: Annotated[tuple[Cell, ...], Field(max_length=MOST_MARKERS, fail_fast=True)] | None = Field(
         default=None, description=f"a list of up to {MOST_MARKERS:,} further markers for a missing value"
     )
     valid: Range | Off | None = Field(default=None, description="[low, high]; a value outside is missing")
@@ -93,7 +93,7 @@ class ColumnKeys(NumberKeys):
     """One column."""
 
     kind: ColumnKind | None = Field(default=None, description='"number", "flag", "category", "passthrough" or "drop"')
-    levels: Annotated[tuple[Cell, ...], Field(min_length=1, max_length=MOST_LEVELS)] | None = Field(
+    levels: Annotated[tuple[Cell, ...], Field(min_length=1, max_length=MOST_LEVELS, fail_fast=True)] | None = Field(
         default=None, description=f"a list of up to {MOST_LEVELS:,} levels"
     )
     encode: Literal["one-hot", "ordinal"] | None = Field(default=None, description='"one-hot" or "ordinal"')
