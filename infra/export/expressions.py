@@ -9,6 +9,7 @@ from typing import Literal
 from securefedyj_core.recipe.levels import Spelling
 
 Operation = Literal["+", "-", "*", "/", "<", "=", "or", "abs", "ln", "exp", "is missing", "where", "named"]
+WORD = 1.5e300  # what a `Number` is where its cell is text that is neither a number nor a marker
 
 
 class Expression:

@@ -11,6 +11,7 @@ from functools import reduce
 from operator import or_
 
 from securefedyj.infra.export.expressions import (
+    WORD,
     Expression,
     Holds,
     IsBlank,
@@ -50,18 +51,19 @@ def features(fitted: FittedRecipe) -> dict[str, Expression]:
     expressions: dict[str, Expression] = {}
     for name, column in fitted.applied_columns.items():
         if column.is_fitted:
-            expressions.update(zip(column.treatment.features(name), _features_of(name, column), strict=True))
+            own = _features_of(name, column, is_private=fitted.privacy is not None)
+            expressions.update(zip(column.treatment.features(name), own, strict=True))
     if not expressions:
         raise InputError("These parameters have no feature to export: every column was left out.")
     return expressions
 
 
-def _features_of(name: str, column: FittedColumn) -> list[Expression]:
+def _features_of(name: str, column: FittedColumn, is_private: bool) -> list[Expression]:
     treatment = column.treatment
     if treatment.has_levels:
         return _features_of_levels(name, column)
     if treatment.is_number:
-        value = _observed_number(name, treatment)
+        value = _observed_number(name, treatment, is_private)
         own, lacks = [scaled_number(value, number_map(name, column))], is_missing(value)
     else:
         own, lacks = [], _lacks_a_value(name, treatment)
@@ -78,17 +80,19 @@ def _features_of_levels(name: str, column: FittedColumn) -> list[Expression]:
     return [where(is_unlisted, MISSING, feature) for feature in own] if treatment.unlisted == "refuse" else own
 
 
-def _observed_number(name: str, treatment: Treatment) -> Expression:
+def _observed_number(name: str, treatment: Treatment, is_private: bool) -> Expression:
+    """`transform` refuses a word, so here it stays too large to give a feature. After a private fit it is missing."""
     words = tuple(spelled(marker) for marker in treatment.missing if as_number(marker) is None)
     singles = tuple(single for marker in treatment.numeric_markers if (single := in_single_precision(marker)) != marker)
     value = without_markers(Number(name, words, singles), treatment.numeric_markers)
     if not treatment.valid:
         return value
     low, high = treatment.tolerated
-    value = named(where((value < max(low, -LARGEST)) | (value > min(high, LARGEST)), MISSING, value))
-    if treatment.tolerated == treatment.valid:
-        return value
-    return named(clamped(value, max(treatment.valid[0], -LARGEST), min(treatment.valid[1], LARGEST)))
+    is_invalid = (value < max(low, -LARGEST)) | (value > min(high, LARGEST))
+    within = value
+    if treatment.tolerated != treatment.valid:
+        within = clamped(value, max(treatment.valid[0], -LARGEST), min(treatment.valid[1], LARGEST))
+    return named(where(is_invalid, MISSING if is_private else where(apply("=", value, WORD), WORD, MISSING), within))
 
 
 def without_markers(value: Expression, markers: Sequence[float]) -> Expression:

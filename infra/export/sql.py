@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 from securefedyj.infra.data.tables import MISSING_MARKERS
-from securefedyj.infra.export.expressions import Computation, Constant, Expression, Holds, IsBlank, Number
+from securefedyj.infra.export.expressions import WORD, Computation, Constant, Expression, Holds, IsBlank, Number
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.recipe.levels import PADDED, Spelling, as_number
 
@@ -163,7 +163,7 @@ class _Query:
         return "CAST(NULL AS VARCHAR)" if own is None else identifier(own)
 
     def _number(self, number: Number) -> _Spelled:
-        """A word that is no marker is refused by `transform`. So it is infinite here, which nothing imputes."""
+        """Only a text that is a number is cast, so that no word stops the query."""
         raw = self._raw(number.column)
         cell, cast = _cell(raw), f"CAST({raw} AS {DOUBLE})"
         stored_type = f"lower(CAST(pg_typeof({raw}) AS VARCHAR))"
@@ -174,7 +174,7 @@ class _Query:
             )
         choices.append(f"WHEN {stored_type} IN ('real', 'float', 'double', 'double precision') THEN {cast}")
         choices.append(f"WHEN {cell} ~ '{A_NUMBER}' THEN CAST({cell} AS {DOUBLE})")
-        return self.column(f"CASE {' '.join(choices)} ELSE {_number(math.inf)} END", 0)
+        return self.column(f"CASE {' '.join(choices)} ELSE {_number(WORD)} END", 0)
 
     def _holds(self, cell: _Spelled, spelling: Spelling) -> _Spelled:
         number = as_number(spelling.text)

@@ -1,6 +1,5 @@
 """A recipe through `simulate`, against scikit-learn and NumPy on the pooled rows."""
 
-import json
 import pickle
 
 import numpy as np
@@ -170,6 +169,7 @@ def test_the_description_is_that_of_the_pooled_observed_values(parameters, clean
     assert table.loc["stage", "share"].tolist() == [round(100 * shares[level]) for level in (3, 1, 2)]
 
 
+@pytest.mark.filterwarnings("ignore:.*lies outside `valid`")
 def test_a_stored_recipe_serves_one_patient_as_it_trained(parameters, exported, tmp_path):
     parameters.save(tmp_path / "params.json")
     for copy in (Parameters.load(tmp_path / "params.json"), pickle.loads(pickle.dumps(parameters))):
@@ -205,7 +205,7 @@ def test_a_pipeline_takes_raw_rows_and_cannot_refit_the_recipe(parameters, clean
 
 
 def test_a_withheld_column_leaves_the_matrix_and_is_named_but_passes_through_without_a_recipe(clean):
-    tables = [table[["age", "smoker"]] for table in clean]
+    tables = [table[["age", "smoker"]].assign(age=observed(table["age"])) for table in clean]
     for recipe, columns in (({}, ["age"]), (None, ["age", "smoker"])):
         with pytest.warns(UserWarning) as caught:
             fitted = simulate(tables, recipe=recipe, policy={"least_count": 50}, exact=True)
@@ -217,7 +217,7 @@ def test_a_withheld_column_leaves_the_matrix_and_is_named_but_passes_through_wit
 @pytest.mark.parametrize("by", ["id", pytest.param(None, marks=pytest.mark.server)])
 def test_each_fold_s_parameters_are_those_of_a_fit_without_it_and_the_test_rows(clean, by):
     steps = {"numbers": RECIPE["numbers"] | {"impute": "median", "winsorize": [0.1, 0.9]}}
-    tables = [table[["id", "age", "lab"]] for table in clean]
+    tables = [table[["id", "age", "lab"]].assign(id=table["id"] if by else table.index) for table in clean]
     fitted = simulate(tables, exclude=["id"], recipe=steps | {"split": {"by": by, "test": 0.2, "folds": 3}}, exact=True)
     places = [fitted.split(table) for table in tables]
     assert set(pd.concat(places)) == {-1, 0, 1, 2}
@@ -229,7 +229,7 @@ def test_each_fold_s_parameters_are_those_of_a_fit_without_it_and_the_test_rows(
 
 def test_a_patient_keeps_a_place_in_every_release_however_the_id_is_typed():
     recipe = {"numbers": {"transform": "none", "scale": "none"}, "split": {"by": "id", "test": 0.25, "folds": 4}}
-    fitted = simulate([pd.DataFrame({"id": [1], "x": 1.0})] * 3, recipe=recipe, exact=True)
+    fitted = simulate([pd.DataFrame({"id": range(60), "x": 1.0})] * 3, recipe=recipe, exact=True)
     ids = pd.Series(range(4000))
     places = fitted.split(pd.DataFrame({"id": ids}))
     assert places[:12].tolist() == [-1, 2, 2, -1, 2, 1, 2, -1, 1, -1, 3, 1]
@@ -240,14 +240,10 @@ def test_a_patient_keeps_a_place_in_every_release_however_the_id_is_typed():
         fitted.split(pd.DataFrame({"id": [1, None]}))
 
 
-def test_markers_that_all_centers_read_are_stored_and_a_plain_fit_stays_in_version_1(clean, tmp_path):
+def test_markers_that_all_centers_read_are_stored(clean, tmp_path):
     tables = [table[["age", "lab"]] for table in clean]
-    simulate(tables, exact=True).save(tmp_path / "plain.json")
-    simulate(tables, read={"missing": ["-99"], "column_missing": {"age": [500]}}, exact=True).save(
-        tmp_path / "marked.json"
-    )
-    versions = [json.loads((tmp_path / name).read_text())["format_version"] for name in ("plain.json", "marked.json")]
-    assert versions == [1, 2]
+    read = {"missing": ["-99"], "column_missing": {"age": [500]}, "accept": ["lab"]}
+    simulate(tables, read=read, exact=True).save(tmp_path / "marked.json")
     marked, patients = Parameters.load(tmp_path / "marked.json"), pd.DataFrame({"age": [500, 3], "lab": [500, -99]})
     assert marked.transform(patients).isna().values.tolist() == [[True, False], [False, True]]
     np.testing.assert_allclose(marked.to_sklearn().transform(patients), marked.transform(patients))

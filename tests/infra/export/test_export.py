@@ -129,7 +129,9 @@ def fitted(name):
             "constant": 4.2,
         }
     )
-    return simulate([table[:3], table[3:]], standardize=name == "narrow columns", exact=True), [table]
+    return simulate(
+        [table[:3], table[3:]], standardize=name == "narrow columns", read={"accept": ["all"]}, exact=True
+    ), [table]
 
 
 @pytest.mark.parametrize(
@@ -150,10 +152,10 @@ def test_an_export_agrees_with_transform(exported, name):
 
 
 def test_a_value_that_transform_refuses_is_missing_and_stops_no_query(exported):
-    table = pd.DataFrame({"b": [1.0, 2, 9], "l": [0.0, 2, 9], "y": [2000.0, 2001, 2050]})
+    table = pd.DataFrame({"b": [1.0, 2, 9], "l": [0.0, 2, 9], "t": [2000.0, 2001, 2050]})
     recipe = {"numbers": {"impute": "mean"}, "columns": {"b": {"transform": "box-cox"}, "l": {"transform": "log1p"}}}
     parameters = simulate([table] * 3, recipe=recipe, exact=True)
-    found = exported(parameters, pd.DataFrame({"b": [0, np.inf], "l": [-1, np.nan], "y": [-np.inf, -1e150]}))
+    found = exported(parameters, pd.DataFrame({"b": [0, np.inf], "l": [-1, np.nan], "t": [-np.inf, -1e150]}))
     assert np.isnan(found).tolist() == [[True, True, True], [True, False, False]]
 
 
@@ -199,8 +201,9 @@ def test_to_sklearn_and_its_onnx_know_a_marker_in_single_precision():
             assert np.isnan(found[:, 0]).tolist() == [True, True, False]
 
 
-def test_a_word_among_numbers_stops_no_query_and_is_not_imputed(in_sql):
-    parameters = levels.fit_of({"x": {"impute": "median"}}, x=[1.0, 2, 4, 9])
+@pytest.mark.parametrize("keys", [{}, {"valid": [0.21, 100]}])
+def test_a_word_among_numbers_stops_no_query_and_is_not_imputed(in_sql, keys):
+    parameters = levels.fit_of({"x": keys | {"impute": "median"}}, x=[1.0, 2, 4, 9])
     found = in_sql(parameters, pd.DataFrame({"x": ["4\r\n", " 4e0", "NA\r", "haemolysed", "1e999", "4,5", "<0.1"]}))
     np.testing.assert_allclose(found[:3], parameters.transform(pd.DataFrame({"x": [4, 4, None]})))
     assert np.isnan(found[3:]).all()
