@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 import pandas as pd
 
-from securefedyj.infra.data.features import LATEST, Manifest, Output, is_version
+from securefedyj.infra.data.features import LATEST, Manifest, Output, version_of
 from securefedyj.infra.data.tables import read_output
 from securefedyj.infra.data.writing import FEATURES, SPLIT, fold_product
 from securefedyj.infra.site.config import CenterConfig
@@ -14,6 +14,7 @@ from securefedyj_core.errors import InputError, listed
 from securefedyj_core.recipe.splitting import TEST
 
 SplitPart = Literal["train", "validation", "test"]
+FIT = "fit"
 
 
 def load_features(
@@ -22,17 +23,22 @@ def load_features(
     version: str = LATEST,
     part: SplitPart | None = None,
     fold: int | None = None,
+    *,
+    job: str = LATEST,
 ) -> pd.DataFrame:
     """The features of one dataset, at the center whose center.toml is `config`.
 
     Without `part`, all rows. With `fold`, the rows are under the parameters that were fitted without that fold:
     "validation" is the fold itself, and "train" the others. A part's rows keep their index in the whole table.
+
+    Each job that applies a version again writes the center's rows of that day beside the earlier ones. `job` chooses
+    among them: "latest", "fit" for the rows that the fit itself wrote, or a job's id, as a manifest.json names it.
     """
     if part not in (None, *get_args(SplitPart)):
         raise InputError(f'`part` must be "train", "validation" or "test", not {part!r}.')
     if part == "validation" and fold is None:
         raise InputError('The part "validation" is one fold\'s rows. Name that fold, as in fold=0.')
-    stored = _StoredVersion(_output(config, dataset), version)
+    stored = _StoredVersion(_output(config, dataset), version, job)
     if part is not None and not stored.has(SPLIT):
         raise InputError(f"Version {stored.version} has no parts. Fit with a [split] in the recipe, or omit `part`.")
     features = stored.read(FEATURES if fold is None else stored.product_of(fold))
@@ -41,7 +47,7 @@ def load_features(
 
     places = stored.read(SPLIT)[SPLIT].to_numpy()
     if len(places) != len(features):
-        raise InputError("A job is replacing these features. Load them again when it has ended.")
+        raise InputError("A patient is being erased from these features. Let `center erase` end, or run it again.")
     if part == "test":
         return features[places == TEST]
     if part == "validation":
@@ -56,17 +62,31 @@ def _output(config: str | os.PathLike[str], dataset: str) -> Output:
     return Output(datasets[dataset].store("output"), dataset)
 
 
+def _find(output: Output, version: str, job: str) -> tuple[str, Manifest]:
+    """A folder, and its manifest. Only names that the output itself holds go into a key."""
+    latest = output.latest_folder() if version == LATEST else None
+    wanted = version_of(latest) if latest else str(version)
+    folders = [latest] if latest and job == LATEST else output.folders(wanted)
+    jobs = []
+    for folder in reversed(folders) if job == LATEST else folders:
+        if manifest := output.manifest(folder):
+            if job in (LATEST, manifest.job) or (job == FIT and manifest.job == version_of(folder)):
+                return folder, manifest
+            jobs.append(manifest.job)
+    lacking = f'The dataset "{output.dataset}" has no features of version "{version}"'
+    if jobs:
+        writer = "the fit itself" if job == FIT else f'a job "{job}"'
+        raise InputError(f"{lacking} that {writer} wrote. It has those of the {listed('job', jobs)}.")
+    versions = sorted(set(map(version_of, output.folders())), reverse=True)
+    fix = f"It has the {listed('version', versions)}." if versions else "Fit it, or apply a fit to it."
+    raise InputError(f"{lacking}. {fix}")
+
+
 class _StoredVersion:
-    def __init__(self, output: Output, version: str) -> None:
-        found = output.latest() if version == LATEST else version
-        manifest = output.manifest(found) if found and is_version(found) else None
-        if found is None or manifest is None:
-            versions = output.versions()
-            fix = f"It has the {listed('version', versions)}." if versions else "Fit it, or apply a fit to it."
-            raise InputError(f'The dataset "{output.dataset}" has no features of version "{version}". {fix}')
-        self.version = found
+    def __init__(self, output: Output, version: str, job: str) -> None:
         self._output = output
-        self._manifest: Manifest = manifest
+        self._folder, self._manifest = _find(output, version, job)
+        self.version = version_of(self._folder)
 
     def has(self, product: str) -> bool:
         return bool(self._manifest.files_of(product))
@@ -82,7 +102,7 @@ class _StoredVersion:
         return fold_product(fold)
 
     def read(self, product: str) -> pd.DataFrame:
-        folder = f"{self._output.dataset}/{self.version}"
+        folder = f"{self._output.dataset}/{self._folder}"
         files = [self._output.store.sources(f"{folder}/{name}")[0] for name in self._manifest.files_of(product)]
         tables = [read_output(file) for file in files]
         if len(tables) == 1:

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from securefedyj_core.errors import InputError
 
-JobId = Annotated[str, Field(pattern=r"^\d{8}T\d{6}Z-[0-9a-f]{12}$")]  # also the version of a fit's parameters
+JOB_ID = "[0-9]{8}T[0-9]{6}Z-[0-9a-f]{12}"
+JobId = Annotated[str, Field(pattern=f"^{JOB_ID}$")]  # also the version of a fit's parameters
 
 
 def canonical_json(value: object) -> bytes:

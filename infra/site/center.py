@@ -21,9 +21,11 @@ from securefedyj.infra.site.application import certified_parameters, own_paramet
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.certificate import Statement, sha256
 from securefedyj.infra.site.commit import Outcome, Promise, Turn, Write, writing
-from securefedyj.infra.site.config import CenterConfig
+from securefedyj.infra.site.config import SPOOL, CenterConfig
 from securefedyj.infra.site.contribution import Contribution
+from securefedyj.infra.site.erased import ErasedPatients
 from securefedyj.infra.site.failures import RedactedError, cleaning_up
+from securefedyj.infra.site.guards.upgrade import upgrade_state
 from securefedyj.infra.site.history import History, Traffic
 from securefedyj.infra.site.holdings import BRIEF_PATIENCE, Holdings
 from securefedyj.infra.site.job import SiteJob
@@ -38,8 +40,6 @@ from securefedyj_core.recipe.stored import PARAMETERS_FILE, decode, encode
 from securefedyj_core.records import Record
 
 log = logging.getLogger(__name__)
-
-SPOOL = "spool"  # working copies, in folders named "<job> <dataset>"
 
 
 def admit(config: CenterConfig, signed_job: object) -> "Center":
@@ -64,6 +64,8 @@ def admit(config: CenterConfig, signed_job: object) -> "Center":
 def tidy(config: CenterConfig) -> None:
     """Remove what a killed worker left behind, but nothing that it promised. For the start of a worker."""
     shutil.rmtree(config.state / SPOOL, ignore_errors=True)
+    with suppress(SecureFedYJError, OSError):  # `check`, and the next fit, say what is wrong
+        upgrade_state(config)
     for name, dataset in config.datasets.items():
         with suppress(SecureFedYJError, OSError):
             promise = History(config.state).promise(name)
@@ -83,6 +85,7 @@ class Center(SiteJob):
         self._turn = Turn(config.state, self._dataset_name)
         self._has_turn = False
         self._has_voted = False
+        self._sits_out = False  # it has joined since the fit whose parameters the others apply
         self._settlement: Settlement | None = None
         self._dataset: Dataset | None = None  # a helper has none
         self._input_files: dict[str, str] = {}
@@ -120,8 +123,12 @@ class Center(SiteJob):
 
     def transform(self) -> None:
         """Write the features out of sight, vote, and publish them once the coordinator has committed."""
-        promise = self._stage()
-        self._contribution.complete()
+        if self._sits_out:
+            self._vote()
+            self.mailbox.run(self._hear_coordinator())
+            return
+        with self._contribution.checking_own_rows():
+            promise = self._stage()
         self.history.make_promise(promise)
         self._vote()
         outcome = Outcome.parse(self.mailbox.run(self._hear_coordinator()), "The coordinator's outcome")
@@ -151,7 +158,7 @@ class Center(SiteJob):
             self._drop_own_work()
         with cleaning_up("write the audit log"):
             self._contribution.record_opened()
-            is_refusal = failure.kind in (PolicyError, InputError)
+            is_refusal = issubclass(failure.kind, PolicyError | InputError)
             self._record("refused" if is_refusal else "failed", reason=str(failure))
         with cleaning_up("remove this center's messages"):
             self.mailbox.withdraw()
@@ -175,7 +182,8 @@ class Center(SiteJob):
             raise ProtocolError("its briefing is not for this kind of job.", party=COORDINATOR)
         if self.job.dataset is None:
             return briefing
-        if self._config.datasets and self.job.dataset not in self._config.datasets:
+        is_offered = self.job.dataset in self._config.datasets
+        if self._config.datasets and not is_offered and not self._had_no_part_in(briefing.application):
             raise PolicyError(
                 f'it offers no dataset "{self.job.dataset}". Check the name, or add it to its center.toml.'
             )
@@ -200,12 +208,25 @@ class Center(SiteJob):
         if self.history.has(version):
             self._parameters_file = own_parameters(self._config, version, application)
         else:
-            self._parameters_file = certified_parameters(self._config, self.roster, version, application)
+            try:
+                self._parameters_file = certified_parameters(self._config, self.roster, version, application)
+            except PolicyError as refusal:
+                # One that serves features already would be left with those of another fit.
+                if self._holdings.served() or not self._had_no_part_in(application):
+                    raise
+                self._sits_out = True
+                self._warn([f"no features are written here: {refusal}"])
+                return
             self._new_statement = application.certificate.statement if application.certificate else None
         self._parameters = decode(self._parameters_file, f"Version {version}")
         if dataset := self._open_dataset(self._parameters):
             dataset.check_applicable(self._parameters)
             self._warn(dataset.table.warnings)
+
+    def _had_no_part_in(self, application: VersionToApply | None) -> bool:
+        if application is None or self.history.has(str(self.job.version)):
+            return False
+        return application.certificate is None or self.name not in application.certificate.signatures
 
     def _open_dataset(self, recipe: HasMarkers) -> Dataset | None:
         settings = self._config.datasets.get(self._dataset_name)
@@ -217,6 +238,7 @@ class Center(SiteJob):
             self._dataset = ClusterDataset(scheduler, settings, source, self._spool, self.mailbox.check, recipe)
         else:
             self._dataset = Dataset(settings, source, self._spool, self.mailbox.check, recipe)
+        ErasedPatients(self._config, self._dataset_name).refuse_in(self._dataset.table)
         self._input_files = {source.name: _identify(source) for source in self._dataset.sources}
         self._record("read", input=settings.input, files=self._input_files)
         for fault in faults(self._dataset.table):
@@ -225,12 +247,11 @@ class Center(SiteJob):
 
     def _stage(self) -> Promise:
         version = self.job.version or self.job.id
-        replaced: set[str] = set()
+        folder = None
         if self._dataset and self._parameters and (output := self._holdings.output):
-            staging = Staging(output.store, self._dataset_name, version, self.job.id)
+            folder = output.new_folder(version)
+            staging = Staging(output.store, self._dataset_name, self.job.id)
             self._write_features(self._dataset, self._parameters, staging)
-            if earlier := output.manifest(version):
-                replaced = set(earlier.files) - set(staging.features)
         return Promise(
             format_version=Promise.NEWEST_VERSION,
             job=self.job.id,
@@ -238,7 +259,7 @@ class Center(SiteJob):
             version=version,
             statement=self._new_statement,
             parameters_file=self._parameters_file.decode() if self._new_statement else None,
-            replaced_files=tuple(sorted(replaced)),
+            folder=folder,
         )
 
     def _write_features(self, dataset: Dataset, parameters: FittedRecipe, staging: Staging) -> None:
@@ -270,7 +291,7 @@ class Center(SiteJob):
                 staging.put_beside(name, content)
 
     def _vote(self) -> None:
-        vote = Vote()
+        vote = Vote(sits_out=self._sits_out)
         if self.job.kind == "fit":
             vote = Vote(signature=self._statement(self._parameters_file).sign(self._key))
         with writing(Write.VOTE):

@@ -46,6 +46,11 @@ class Statement(Record):
             parameters=sha256(parameters_file),
         )
 
+    @property
+    def asked(self) -> dict[str, Any]:
+        """The terms as a job of this release gives them. Fits were exact before `exact` was one."""
+        return {"exact": True} | self.terms
+
     def sign(self, key: Ed25519PrivateKey) -> str:
         return base64.b64encode(key.sign(self._signed_bytes())).decode()
 

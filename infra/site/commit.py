@@ -19,6 +19,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from securefedyj.infra.data.features import Folder
 from securefedyj.infra.site.certificate import Certificate, Sha256, Statement
 from securefedyj_core.channel.identity import Name
 from securefedyj_core.records import JobId, Versioned
@@ -40,9 +41,8 @@ class Write(Enum):
     KEEP_CERTIFICATE = "a site stores the certificate"
     KEEP_PARAMETERS = "a site stores the parameters"
     LATEST_FIT = "a site notes the dataset's last fit"
-    PUBLISH_CERTIFICATE = "a center writes the certificate into the version's folder"
-    PUBLISH_FILE = "a center moves a staged file into the version's folder, manifest.json last"
-    REMOVE_REPLACED = "a center removes the features that an earlier job wrote for this version"
+    PUBLISH_CERTIFICATE = "a center writes the certificate into the job's folder"
+    PUBLISH_FILE = "a center moves a staged file into the job's folder, manifest.json last"
     LATEST = "a center writes latest.json"
     AUDIT = "a center records what it wrote"
     FORGET_PROMISE = "a site removes its promise"
@@ -63,12 +63,15 @@ class Outcome(Versioned):
 class Promise(Versioned):
     """All that a site needs to finish a job after a restart."""
 
+    NEWEST_VERSION = 2
+
     job: JobId
     dataset: Name
     version: JobId
     statement: Statement | None = None  # that of the new parameters: what this site signed, or took as certified
     parameters_file: str | None = None  # None, as is `statement`, if this site has stored the version already
-    replaced_files: tuple[Name, ...] = ()
+    folder: Folder | None = None  # where its features go. In version 1, that is the version's own folder
+    replaced_files: tuple[Name, ...] = ()  # only in version 1, whose job wrote over an earlier one's features
 
 
 @contextmanager

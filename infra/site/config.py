@@ -23,6 +23,8 @@ from securefedyj_core.secure.step import DEFAULT_CANDIDATES
 CENTER_FILE = "center.toml"
 COORDINATOR_FILE = "coordinator.toml"
 COORDINATOR_VARIABLE = "SECUREFEDYJ_COORDINATOR"
+OWN_LOG = "securefedyj.log"  # in `state`
+SPOOL = "spool"  # in `state`: a center's working copies, in folders named "<job> <dataset>"
 READY = "Waiting for jobs."  # what a site's worker logs when it is online
 
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from securefedyj.infra.site.recovery import settle_own_promise
 from securefedyj_core.channel.session import MAX_NOTICE_BYTES
 from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError, blamed_on, listed
 from securefedyj_core.exchange import Exchange, Purpose, Steps
+from securefedyj_core.job.confirmation import Obstacle
 from securefedyj_core.job.job import Job
 from securefedyj_core.privacy.noise import require_opendp
 from securefedyj_core.recipe.fitted import FittedRecipe
@@ -30,6 +31,7 @@ R = TypeVar("R", bound=Record)
 
 MAX_JOB_BYTES = 500_000  # a Prefect server takes 512 KiB of parameters
 MAX_SENT_PARAMETERS_BYTES = MAX_NOTICE_BYTES * 3 // 4  # quoting them in a briefing adds up to a quarter
+NEWCOMER_NOTE = "it joined after the last fit, and has no features yet. Fit again."
 
 
 class _Phase(Enum):
@@ -48,13 +50,33 @@ class Coordinator(SiteJob):
         super().__init__(config, roster, key, job)
         self.signed_job = job.sign(key)
         if len(json.dumps(self.signed_job)) > MAX_JOB_BYTES:
-            raise InputError("The job lists more column names than Prefect carries. List them in center.toml instead.")
+            raise InputError(
+                f"The job is larger than the {MAX_JOB_BYTES // 1000} kB that Prefect carries. Put keys that columns "
+                "share under [numbers], and long lists of columns into center.toml."
+            )
         self._dataset = job.dataset or ""  # only a check can lack one
         self._parameters_file = b""
         self._deciding = threading.Lock()
         self._phase = _Phase.UNDECIDED
         self.presences: dict[str, Presence] = {}
         self.receipts: dict[str, Receipt] = {}
+        self._newcomers: list[str] = []  # they have joined since the fit, and have no features
+
+    @property
+    def summary(self) -> str:
+        """Of a fit or an apply that has committed."""
+        others = f" but {', '.join(self._newcomers)}" if self._newcomers else ""
+        return f"Every center{others} has its features, as version {self.job.version or self.job.id}."
+
+    @property
+    def notes(self) -> list[str]:
+        """What the coordinator's operator should be warned of, once the job has ended."""
+        notes = [
+            f"{center}: an earlier job had not ended there, and is now {receipt.settlement}."
+            for center, receipt in self.receipts.items()
+            if receipt.settlement
+        ]
+        return notes + [f"{center}: {NEWCOMER_NOTE}" for center in self._newcomers]
 
     def interrupt(self, reason: SecureFedYJError) -> None:
         """From another thread, again and again. After the commit, only a failure ends the wait for the receipts."""
@@ -75,8 +97,8 @@ class Coordinator(SiteJob):
         )
         self.mailbox.run(_announce(briefing))
 
-    def prepare(self) -> list[str]:
-        """Follow the centers as they agree on the fit. Returns those that decline it as a refit."""
+    def prepare(self) -> dict[str, Obstacle]:
+        """Follow the centers as they agree on the fit. Returns those that it waits for, and why."""
         self.mailbox.run(self.protocol.declare(None))
         return self.mailbox.run(self.protocol.confirm())
 
@@ -93,6 +115,9 @@ class Coordinator(SiteJob):
         votes = self._hear_centers(Vote)
         if self.job.version:
             certificate = self.history.certificate(self.job.version)
+            self._newcomers = [name for name in self._holders() if votes[name].sits_out]
+            if self._newcomers == self._holders():
+                raise InputError(f"no center that offers the dataset had a part in {self.job.version}. Fit again.")
         else:
             certificate = self._certify(self._statement(self._parameters_file), votes)
             self._promise(certificate.statement)
@@ -130,9 +155,9 @@ class Coordinator(SiteJob):
         if not (self.job.dataset and has_turn):
             return []
         expected = self._last_published()
-        newcomers = self._newcomers(expected)
-        self._check_all_serve(expected, but_for=newcomers)
-        return newcomers
+        self._newcomers = self._joined_since(expected)
+        self._check_all_serve(expected)
+        return self._newcomers
 
     def finish(self) -> None:
         """Wait for every center's last word."""
@@ -206,10 +231,12 @@ class Coordinator(SiteJob):
         )
         self.history.make_promise(promise)
 
+    def _holders(self) -> list[str]:
+        """The centers that offer the dataset. A helper serves nothing."""
+        return [name for name, presence in self.presences.items() if self._dataset in presence.datasets]
+
     def _served(self) -> dict[str, Served | None]:
-        """By center. A helper serves nothing, and is left out."""
-        holders = [name for name, presence in self.presences.items() if self._dataset in presence.datasets]
-        return {name: self.receipts[name].served for name in holders}
+        return {name: self.receipts[name].served for name in self._holders()}
 
     def _last_published(self) -> Served | None:
         """What every center should serve. The first release kept no outcome: there, the newest version known here."""
@@ -222,15 +249,15 @@ class Coordinator(SiteJob):
         parameters = sha256(self.history.parameters_file(newest.version))
         return Served(version=newest.version, job=newest.job, parameters=parameters)
 
-    def _newcomers(self, published: Served | None) -> list[str]:
+    def _joined_since(self, published: Served | None) -> list[str]:
         """The centers that have joined since that version was fitted, and have no features yet."""
         certificate = self.history.certificate(published.version) if published else None
         if certificate is None:
             return []
         return [name for name, served in self._served().items() if not served and name not in certificate.signatures]
 
-    def _check_all_serve(self, expected: Served | None, but_for: Sequence[str] = ()) -> None:
-        compared = {name: served for name, served in self._served().items() if name not in but_for}
+    def _check_all_serve(self, expected: Served | None) -> None:
+        compared = {name: served for name, served in self._served().items() if name not in self._newcomers}
         differing = {name: served for name, served in compared.items() if served != expected}
         if not differing:
             return

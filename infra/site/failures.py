@@ -41,7 +41,7 @@ def redact(error: BaseException, site: str) -> RedactedError:
     if isinstance(error, RedactedError):
         return error
     if isinstance(error, SecureFedYJError):
-        log.info("%s %s", error, error.detail)
+        log.log(logging.INFO if isinstance(error, Cancellation) else logging.ERROR, "%s %s", error, error.detail)
         return RedactedError(type(error), error.message, error.party or site)
     if not isinstance(error, Exception):
         return RedactedError(Cancellation, "it was stopped.", site)

@@ -120,7 +120,7 @@ class History:
     def latest_fit_on_terms(self, dataset: str, terms: Mapping[str, Any]) -> str | None:
         for version in self.versions():
             certificate = self.certificate(version)
-            if certificate and certificate.statement.dataset == dataset and certificate.statement.terms == terms:
+            if certificate and certificate.statement.dataset == dataset and certificate.statement.asked == terms:
                 return version
         return None
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
-from securefedyj.infra.data.features import Output, Staging
+from securefedyj.infra.data.dataset import open_dataset
+from securefedyj.infra.data.features import Output, Staging, version_of
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.certificate import CERTIFICATE_FILE, sha256
 from securefedyj.infra.site.commit import Outcome, Promise, Write, writing
 from securefedyj.infra.site.config import CenterConfig
+from securefedyj.infra.site.erased import ErasedPatients
 from securefedyj.infra.site.history import History
 from securefedyj.infra.site.notices import Served, Settlement
 from securefedyj_core.channel.identity import COORDINATOR
@@ -58,15 +60,15 @@ class Holdings:
 
     def served(self) -> Served | None:
         """Read back from the output. Raises if a file there is damaged."""
-        version = self.output.latest() if self.output else None
-        if self.output is None or version is None:
+        folder = self.output.latest_folder() if self.output else None
+        if self.output is None or folder is None:
             return None
-        manifest = self.output.manifest(version)
-        key = f"{self._dataset}/{version}/{PARAMETERS_FILE}"
+        manifest = self.output.manifest(folder)
+        key = f"{self._dataset}/{folder}/{PARAMETERS_FILE}"
         parameters_file = self.output.store.get(key)
         if manifest is None or parameters_file is None:
             return None
-        remedy = self.output.remedy_for(version)
+        version, remedy = version_of(folder), self.output.remedy_for(folder)
         certificate = self._history.certificate(version)
         if certificate is None:
             _check_readable(parameters_file, f"{key} in the output", remedy)
@@ -80,8 +82,9 @@ class Holdings:
         return self.served()
 
     def _publish(self, output: Output, promise: Promise) -> None:
-        folder = f"{self._dataset}/{promise.version}"
-        staging = Staging(output.store, self._dataset, promise.version, promise.job)
+        own_folder = promise.folder or promise.version
+        folder = f"{self._dataset}/{own_folder}"
+        staging = Staging(output.store, self._dataset, promise.job)
         staged = staging.unpublished()
         certificate = self._history.certificate(promise.version)
         if staged and certificate:
@@ -89,25 +92,27 @@ class Holdings:
                 output.store.put(f"{folder}/{CERTIFICATE_FILE}", certificate.encode())
         for name in staged:
             with writing(Write.PUBLISH_FILE):
-                staging.publish(name)
+                staging.publish(name, folder)
 
-        manifest = output.manifest(promise.version)
+        manifest = output.manifest(own_folder)
         if manifest is None or manifest.job != promise.job:
             # Someone removed the staged files. The receipt shows it, and the next job writes new ones.
             self._audit.append(promise.job, "lost", version=promise.version)
             return
         if promise.replaced_files:
-            with writing(Write.REMOVE_REPLACED):
-                output.store.delete([f"{folder}/{name}" for name in promise.replaced_files])
+            output.store.delete([f"{folder}/{name}" for name in promise.replaced_files])
         with writing(Write.LATEST):
-            output.set_latest(promise.version)
+            output.set_latest(own_folder)
         files = [key.removeprefix(f"{folder}/") for key in output.store.keys(folder)]
         with writing(Write.AUDIT):
             self._audit.append(promise.job, "wrote", folder=f"{self._location}/{folder}", files=files)
 
 
 def inspect(config: CenterConfig, dataset: str) -> str:
-    """For `securefedyj check` at a center: what it serves, in words. Raises if its state is damaged."""
+    """For `securefedyj check` at a center: what it serves, in words. Raises if a job would be refused."""
+    if (erased := ErasedPatients(config, dataset)).columns:
+        settings = config.datasets[dataset]
+        erased.refuse_in(open_dataset(settings.store("input", BRIEF_PATIENCE).sources(), settings))
     served = Holdings(config, dataset, BRIEF_PATIENCE).inspect()
     words = f"serves version {served.version}" if served else "has no features yet"
     if promise := History(config.state).promise(dataset):

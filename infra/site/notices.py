@@ -41,6 +41,7 @@ class Vote(Record):
     """A center's features are ready."""
 
     signature: Signature | None = None  # in a fit
+    sits_out: bool = False  # it joined after the fit to apply, may not take its parameters, and writes nothing
 
 
 class Served(Record):

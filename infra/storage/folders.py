@@ -35,6 +35,12 @@ class Store(Protocol):
     def keeps_deleted(self, folder: str) -> bool:
         """Whether what is deleted in this folder lives on as an old version."""
 
+    def old_keys(self, folder: str) -> list[str]:
+        """The keys that have old versions, whether they were deleted or replaced. Raises if it cannot tell."""
+
+    def delete_old_versions(self, folder: str) -> None:
+        """Leave nothing in this folder but what `keys` lists, as it is now. Raises if any old version stays."""
+
     def sources(self, key: str = "") -> Sequence[Source]:
         """The file at the key, or the data files below it."""
 
@@ -76,6 +82,12 @@ class LocalStore:
 
     def keeps_deleted(self, folder: str) -> bool:
         return False
+
+    def old_keys(self, folder: str) -> list[str]:
+        return []
+
+    def delete_old_versions(self, folder: str) -> None:
+        pass
 
     def sources(self, key: str = "") -> Sequence[Source]:
         return local_sources(self.root / key)

@@ -28,9 +28,10 @@ FIRST_PAUSE = 0.05
 LONGEST_PAUSE = 2.0
 DELETE_BATCH = 1000  # S3's limit per request
 # Some services have no batch delete, or want a checksum of another kind. SeaweedFS wants rights to the whole bucket.
-BATCH_REFUSALS = (400, 403, 405, 501)
+REFUSALS = (400, 403, 405, 501)
 READ_BUFFER = 1 << 20
 VERSION_RIGHTS = "s3:ListBucketVersions and s3:DeleteObjectVersion"
+VERSION_PROBE = ".versioned"
 _TRANSFER = TransferConfig(max_concurrency=4)  # each thread holds a part of 8 MB
 _COPY = TransferConfig(multipart_threshold=1 << 30, multipart_chunksize=1 << 29)  # S3 copies 5 GB at most in one go
 
@@ -143,25 +144,32 @@ class S3Store:
 
     def delete(self, keys: Sequence[str]) -> None:
         """A versioned bucket only hides what is deleted, so there the hidden versions are deleted too."""
-        answers = self._delete_objects("s3:DeleteObject", [{"Key": self._at(key)["Key"]} for key in keys])
-        hidden = {answer["Key"] for answer in answers if answer.get("DeleteMarker")}
+        hidden = self._delete_current(keys)
         try:
             for folder in {key[: key.rfind("/") + 1] for key in hidden}:
-                self._delete_objects(VERSION_RIGHTS, self._hidden_versions(folder, hidden))
+                old = [version for version in self._old_versions(folder) if version["Key"] in hidden]
+                self._delete_objects(VERSION_RIGHTS, old)
         except StorageError as error:
             log.warning("Deleted objects are kept as old versions: %s", error)
 
     def keeps_deleted(self, folder: str) -> bool:
         """Whether what is deleted in this folder lives on as an old version. Tried with an empty object."""
-        where = self._at(f"{folder}/versioned")
-        written = self.request("s3:PutObject", lambda client: client.put_object(**where, Body=b""))
-        self.delete([f"{folder}/versioned"])
-        if written.get("VersionId", "null") == "null":
+        if not self._is_versioned(folder):
             return False
         try:
-            return bool(self._hidden_versions(where["Key"], {where["Key"]}))
+            self._delete_objects(VERSION_RIGHTS, self._old_versions(self._at(f"{folder}/{VERSION_PROBE}")["Key"]))
         except StorageError:
             return True
+        return False
+
+    def old_keys(self, folder: str) -> list[str]:
+        return sorted({old["Key"].removeprefix(self._folder("")) for old in self._old_versions_in(folder)})
+
+    def delete_old_versions(self, folder: str) -> None:
+        old = self._old_versions_in(folder)
+        self._delete_objects(f"{VERSION_RIGHTS}, and that no Object Lock holds the old versions", old)
+        if old and self._old_versions_in(folder):
+            raise StorageError(f"{self.role} still lists old versions that it has deleted. Try again.")
 
     def clear(self, folder: str) -> None:
         self.delete(self.keys(folder))
@@ -198,8 +206,23 @@ class S3Store:
 
         return self.request("s3:ListBucket", every_page)
 
-    def _hidden_versions(self, prefix: str, keys: set[str]) -> list[dict[str, str]]:
-        """These keys' old versions, and then the markers that hide them: in that order none comes back to light."""
+    def _is_versioned(self, folder: str) -> bool:
+        """Now or in the past. An empty object is written and deleted, which needs no rights beyond a job's own."""
+        key = f"{folder}/{VERSION_PROBE}"
+        written = self.request("s3:PutObject", lambda client: client.put_object(**self._at(key), Body=b""))
+        return bool(self._delete_current([key])) or written.get("VersionId", "null") != "null"
+
+    def _old_versions_in(self, folder: str) -> list[dict[str, str]]:
+        """A bucket that has never kept versions needs no right to list them."""
+        try:
+            return self._old_versions(self._folder(folder))
+        except StorageError as error:
+            if error.status not in REFUSALS or self._is_versioned(folder):
+                raise
+            return []
+
+    def _old_versions(self, prefix: str) -> list[dict[str, str]]:
+        """The old versions, and then the markers that hide them: deleted in that order, none comes back to light."""
 
         def every_page(client: Any) -> list[dict[str, Any]]:
             pages = list(client.get_paginator("list_object_versions").paginate(Bucket=self.bucket, Prefix=prefix))
@@ -208,7 +231,12 @@ class S3Store:
             return old + markers
 
         found = self.request(VERSION_RIGHTS, every_page)
-        return [{"Key": entry["Key"], "VersionId": entry["VersionId"]} for entry in found if entry["Key"] in keys]
+        return [{"Key": entry["Key"], "VersionId": entry["VersionId"]} for entry in found]
+
+    def _delete_current(self, keys: Sequence[str]) -> set[str]:
+        """Returns the full keys of those that the bucket has only hidden."""
+        answers = self._delete_objects("s3:DeleteObject", [{"Key": self._at(key)["Key"]} for key in keys])
+        return {answer["Key"] for answer in answers if answer.get("DeleteMarker")}
 
     def _delete_objects(self, right: str, objects: list[dict[str, str]]) -> list[dict[str, Any]]:
         """S3's answer for each. Whatever a batch leaves is deleted by itself, which also tells why it was left."""
@@ -218,7 +246,7 @@ class S3Store:
             try:
                 response = self.request(right, partial(self._delete_batch, batch))
             except StorageError as error:
-                if error.status not in BATCH_REFUSALS:
+                if error.status not in REFUSALS:
                     raise
                 response = {"Errors": batch}
             answers += response.get("Deleted", [])

@@ -1,5 +1,7 @@
 """The boto3 clients of this process: made once, and again when their credentials have been replaced."""
 
+import base64
+import hashlib
 import threading
 from typing import Any
 
@@ -21,11 +23,24 @@ class S3Access(Record):
     region: str | None = None
 
 
+def _add_md5(params: dict[str, Any], **_: object) -> None:
+    """A bucket with Object Lock refuses a write that has no checksum. This is the one that every service knows."""
+    body = params["body"]
+    start = body.tell()
+    digest = hashlib.md5(usedforsecurity=False)
+    while chunk := body.read(1 << 20):
+        digest.update(chunk)
+    body.seek(start)
+    params["headers"]["Content-MD5"] = base64.b64encode(digest.digest()).decode()
+
+
 class _Login:
     """One reading of the credentials, with its clients."""
 
     def __init__(self, access: S3Access) -> None:
         self._session = boto3.Session(profile_name=access.profile, region_name=access.region)
+        for operation in ("PutObject", "UploadPart"):
+            self._session.events.register(f"before-call.s3.{operation}", _add_md5)
         self._endpoint_url = access.endpoint_url
         self._clients: dict[bool, Any] = {}
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from securefedyj.cli.arguments import parser
-from securefedyj.infra.local.signals import unwind_on_termination
+from securefedyj.infra.local.processes import unwind_on_termination
 from securefedyj_core.errors import SecureFedYJError
 
 INTERRUPTED = 130

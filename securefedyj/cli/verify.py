@@ -8,7 +8,7 @@ from securefedyj.infra.site.certificate import CERTIFICATE_FILE, Certificate
 from securefedyj.infra.storage.files import read_bounded
 from securefedyj.parameters import MAX_FILE_BYTES
 from securefedyj_core.errors import InputError
-from securefedyj_core.recipe.stored import decode, encode
+from securefedyj_core.recipe.stored import as_written, decode
 
 NO_CERTIFICATE = (
     "A federated fit writes it beside params.json: copy both, or name it with --certificate. "
@@ -19,7 +19,7 @@ NO_CERTIFICATE = (
 def verify(arguments: Namespace) -> None:
     roster = keys.load_roster(arguments.roster)
     parameters_file = read_bounded(arguments.parameters, MAX_FILE_BYTES, "Name the params.json of a fit.")
-    fitted = decode(parameters_file, str(arguments.parameters))
+    decode(parameters_file, str(arguments.parameters))
     path = arguments.certificate or arguments.parameters.with_name(CERTIFICATE_FILE)
     certificate = Certificate.parse(read_bounded(path, MAX_FILE_BYTES, NO_CERTIFICATE), str(path))
     statement = certificate.statement
@@ -31,7 +31,7 @@ def verify(arguments: Namespace) -> None:
             "Name the roster that the federation had at the time of the fit."
         )
     # The second form lets a file pass whose line ends or spaces an editor or git has changed.
-    if not (certificate.covers(parameters_file) or certificate.covers(encode(fitted))):
+    if not (certificate.covers(parameters_file) or certificate.covers(as_written(parameters_file))):
         raise InputError(
             f"{arguments.parameters} is not the file that was signed as version {statement.version}. "
             "It was changed, or comes from another fit. Do not use it."

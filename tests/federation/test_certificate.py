@@ -2,13 +2,14 @@
 
 import json
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj import SecureFedYJError
 from securefedyj.cli.arguments import parser
-from securefedyj.cli.purge import purge
+from securefedyj.cli.center import purge
 from securefedyj.cli.verify import verify
 from securefedyj.infra.site import center, keys
 from securefedyj.infra.site.certificate import Certificate, sha256
@@ -45,18 +46,24 @@ def signed_by(signers, certificate, parameters_file):
     return Certificate(format_version=1, statement=statement, roster=roster, signatures=signatures)
 
 
+@contextmanager
+def before_joining(sites):
+    larger = keys.load_roster(sites.folders[ALBA] / "roster.json")
+    first = Roster.of(larger.coordinator, list(larger.centers[:3]))
+    for folder in sites.folders.values():
+        keys.save(folder / "roster.json", first)
+    yield first
+    for folder in sites.folders.values():
+        keys.save(folder / "roster.json", larger)
+
+
 @pytest.fixture(scope="module")
 def fitted(s3_only, tmp_path_factory):
     """Three centers have fitted, and then a fourth has joined. Gives the sites, the fit, and the first roster."""
     sites = Threads(s3_only, tmp_path_factory.mktemp("sites"), [*CENTERS, NEWCOMER])
     tables = sites.offer("train", three_tables() | {NEWCOMER: patients(9)})
-    larger = keys.load_roster(sites.folders[ALBA] / "roster.json")
-    first = Roster.of(larger.coordinator, list(larger.centers[:3]))
-    for folder in sites.folders.values():
-        keys.save(folder / "roster.json", first)
-    parameters = sites.fit("train", columns=["crp"], standardize=False)
-    for folder in sites.folders.values():
-        keys.save(folder / "roster.json", larger)
+    with before_joining(sites) as first:
+        parameters = sites.fit("train", columns=["crp"], standardize=False)
     return sites, tables, parameters, first
 
 
@@ -122,25 +129,50 @@ def test_changed_parameters_are_not_applied(fitted, sites, party):
     assert sites.outputs("train") == before
 
 
+def assert_sits_out(sites, parameters, tables, reason):
+    sites.assert_all_serve("train", parameters, {name: tables[name] for name in CENTERS})
+    assert NEWCOMER not in sites.outputs("train") and not sites.history(NEWCOMER).versions()
+    assert reason in [entry for entry in sites.audit(NEWCOMER) if entry["event"] == "warning"][-1]["message"]
+    assert f"Every center but {NEWCOMER} has" in sites.run.coordinator.summary
+
+
 def test_a_newcomer_applies_certified_parameters_only_if_its_policy_allows_and_it_knows_the_signers(fitted, sites):
     _, tables, parameters, _ = fitted
     sites.check("train")
     assert sites.run.said == [f"{NEWCOMER}: it joined after the last fit, and has no features yet. Fit again."]
     sites.configure(NEWCOMER, policy={"apply_certified": False})
-    with pytest.raises(SecureFedYJError, match=f"{NEWCOMER}: it had no part in the fit .* `apply_certified`"):
-        sites.apply("train")
+    assert_sits_out(sites, sites.apply("train"), tables, "`apply_certified`")
 
     sites.configure(NEWCOMER, policy={"apply_certified": True})
     history = sites.history(COORDINATOR)
     known = {ALBA: keys.load_key(sites.folders[ALBA] / "center.key")}
     signers = known | {name: Ed25519PrivateKey.generate() for name in (BRNO, CORDOBA, COORDINATOR)}
     one_known = signed_by(signers, history.certificate(parameters.version), history.parameters_file(parameters.version))
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SecureFedYJError, match="fewer than 2 centers"):
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr(History, "certificate", lambda self, version: one_known)
-        sites.apply("train")
+        assert_sits_out(sites, sites.apply("train"), tables, "fewer than 2 centers")
 
     sites.assert_all_serve("train", sites.apply("train"), tables)
     assert sites.history(NEWCOMER).certificate(parameters.version) == history.certificate(parameters.version)
+
+
+def test_a_newcomer_does_not_fail_a_reuse_but_is_not_left_serving_another_fit(s3_only, tmp_path):
+    sites = Threads(s3_only, tmp_path, [*CENTERS, NEWCOMER])
+    sites.configure(ALBA, policy={"least_changed_rows": 10})
+    terms = {"columns": ["crp"], "standardize": False}
+    tables = sites.offer("train", three_tables() | {NEWCOMER: patients(9)})
+    with before_joining(sites):
+        first = sites.fit("train", **terms)
+    tables |= sites.offer("train", {ALBA: tables[ALBA][1:]})
+    reused = sites.fit("train", **terms)
+    assert reused.reused and reused.version == first.version
+    assert_sits_out(sites, reused, tables, "had no part in the fit")
+    assert [line for line in sites.run.said if line.startswith(f"{NEWCOMER}: it joined after")]
+
+    tables |= sites.offer("train", {ALBA: patients(20, 200)})
+    sites.assert_all_serve("train", sites.fit("train", **terms), tables)
+    with pytest.raises(SecureFedYJError, match=f"{NEWCOMER}: it had no part in the fit {first.version}"):
+        sites.apply("train", first.version)
 
 
 def test_nothing_is_kept_if_a_center_signs_other_parameters(s3_only, tmp_path, monkeypatch):

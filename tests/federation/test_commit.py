@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 from securefedyj import SecureFedYJError
+from securefedyj.infra.data.features import folders_among, version_of
 from securefedyj.infra.site import commit
 from securefedyj.infra.site.commit import Write
 from securefedyj.infra.storage import polling
@@ -34,7 +35,7 @@ WRITES = {
         Write.FORGET_PROMISE,
         Write.RUN_RECORD,
     ],
-    ("apply", "center"): [*STAGING, *PUBLISHING, Write.REMOVE_REPLACED, *ENDING],
+    ("apply", "center"): [*STAGING, *PUBLISHING, *ENDING],
     ("apply", COORDINATOR): [Write.OUTCOME, Write.ANNOUNCE],
 }
 # These are tried in every run of CI. The others are slow only together.
@@ -46,7 +47,7 @@ ALWAYS = {
     ("fit", COORDINATOR, "kill", "after", Write.OUTCOME),
     ("fit", COORDINATOR, "cancel", "before", Write.OUTCOME),
     ("fit", COORDINATOR, "cancel", "after", Write.OUTCOME),
-    ("apply", "center", "kill", "before", Write.REMOVE_REPLACED),
+    ("apply", "center", "kill", "before", Write.LATEST),
 }
 
 
@@ -99,10 +100,9 @@ def prompt_probes(monkeypatch):
 
 
 def grow(sites):
-    """One more row, and features in the other format, so that they replace no file of the same name."""
-    version, rows = sites.served(DATASET)[BRNO]
-    was_parquet = f"output/{DATASET}/{version}/features.parquet" in sites.outputs(DATASET)[BRNO]
-    return sites.offer(DATASET, labelled(rows + 1, 1), format="csv" if was_parquet else "parquet")
+    """One more row, so that each job's features can be told from the last one's."""
+    _, rows = sites.served(DATASET)[BRNO]
+    return sites.offer(DATASET, labelled(rows + 1, 1))
 
 
 def run(sites, kind):
@@ -123,7 +123,9 @@ def assert_nothing_is_left_over(sites):
         assert sites.history(name).latest_fit(DATASET) == latest
         assert not [*folder.glob("state/promises/*"), *folder.glob("state/spool/*"), *folder.glob("state/running/*")]
     for keys in outputs.values():
-        assert sum("/features." in key for key in keys) == len(versions)
+        assert sum("/features." in key for key in keys) == sum(key.endswith("/manifest.json") for key in keys)
+        folders = folders_among(key.removeprefix("output/") for key in keys)
+        assert set(map(version_of, folders)) == set(versions)
 
 
 @pytest.mark.parametrize(("kind", "party", "action", "moment", "number"), list(points()))

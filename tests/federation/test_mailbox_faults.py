@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from securefedyj.infra.local.s3_proxy import Response
 from securefedyj.infra.site import keys
 from securefedyj_core.channel import wire
 from tests.federation.hospitals import BRNO, MID_FIT, three_tables
+from tests.s3_proxy import Response
 
 pytestmark = pytest.mark.server
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from securefedyj import SecureFedYJError
+from securefedyj import SecureFedYJError, load_features
 from securefedyj.flows import jobs
 from securefedyj.infra.data.dataset import Dataset
-from securefedyj.infra.site import holdings, recovery
+from securefedyj.infra.site import erasure, holdings, recovery
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.commit import Turn, Write
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
@@ -57,9 +57,9 @@ def test_a_center_killed_at_its_last_write_is_mended_by_the_next_fit_even_if_tha
 
     tables = grow(3)
     reused = sites.fit("train", columns=["crp"], **QUICKLY)
-    assert reused.reused and not first.reused and reused != first
+    assert reused.reused and not first.reused and reused.version != first.version
     sites.assert_all_serve("train", reused, tables)
-    manifest = json.loads(sites.buckets[ALBA].get(f"output/train/{reused.version}/manifest.json"))
+    manifest = json.loads(sites.buckets[ALBA].get(f"output/train/{reused.version}.2/manifest.json"))
     assert manifest["rows"] == 223 and manifest["input"].endswith("input/train/table.csv")
     assert manifest["input_files"]["table.csv"].startswith("sha256:")
 
@@ -116,6 +116,34 @@ def test_applying_an_older_version_makes_it_the_latest_and_check_finds_a_center_
             sites.apply("data", wrong)
         with pytest.raises(SecureFedYJError, match=f"no features of version .*{older.version}"):
             sites.features(ALBA, "data", wrong)
+
+
+def test_what_a_fit_wrote_stays_and_later_rows_are_written_beside_it(sites):
+    sites.offer("data", labelled(3))
+    version = sites.fit("data", **QUICKLY).version
+    bucket, config = sites.buckets[ALBA], sites.config(ALBA)
+    cited = {key: bucket.get(key) for key in bucket.keys(f"output/data/{version}")}
+    jobs = {}
+    for rows, file_format in [(4, "csv"), (5, "parquet")]:
+        tables = sites.offer("data", labelled(rows), format=file_format)
+        sites.assert_all_serve("data", sites.apply("data"), tables)
+        jobs[rows] = sites.run.coordinator.job.id
+    assert {key: bucket.get(key) for key in bucket.keys(f"output/data/{version}")} == cited
+    assert len(load_features(config, "data", job="fit")) == 3
+
+    sites.offer("data", labelled(6))
+    sites.fit("data", **QUICKLY)
+    for job, rows in [("latest", 5), ("fit", 3), (version, 3), (jobs[4], 4), (jobs[5], 5)]:
+        assert len(load_features(config, "data", version, job=job)) == rows
+    with pytest.raises(SecureFedYJError, match=f'that a job "../x" wrote. It has those of the jobs "{version}"'):
+        load_features(config, "data", version, job="../x")
+
+    assert erasure.purge(CenterConfig.load(config), "data", [f"{version}.3"]).folders == [f"{version}.3"]
+    assert len(load_features(config, "data", version)) == 4
+    assert erasure.purge(CenterConfig.load(config), "data", [version]).folders == [version, f"{version}.2"]
+    sites.apply("data", version)
+    with pytest.raises(SecureFedYJError, match="that the fit itself wrote"):
+        load_features(config, "data", job="fit")
 
 
 def test_a_wrong_dataset_is_blamed_on_a_center_only_if_the_others_have_it(sites):
@@ -225,23 +253,30 @@ def test_a_center_that_is_retrying_s3_hears_a_cancel(sites):
     assert len(refused) < 10 and sites.run.failures[BRNO].is_cancellation and not sites.outputs("data")
 
 
-def test_warnings_leave_a_center_only_if_its_policy_tells_them(sites):
-    sites.offer("data", {name: table.rename(columns={"x": "outcome"}) for name, table in labelled(3).items()})
-    sites.configure(BRNO, policy={"tell_warnings": False})
-    sites.fit("data", **QUICKLY)
-    told = {line.partition(": ")[0] for line in sites.run.said if "like an id or a label" in line}
-    assert told == {ALBA, CORDOBA} and "warning" in events(sites, BRNO)
-
-
-def test_no_warning_leaves_a_private_job(sites, monkeypatch):
-    def with_a_warning(*arguments):
+@pytest.fixture
+def with_a_warning(monkeypatch):
+    def warning(*arguments):
         written = transform(*arguments)
         written.notes.append("these rows look unlike the fit.")
         return written
 
-    pytest.importorskip("opendp")
     transform = Dataset.transform
-    monkeypatch.setattr(Dataset, "transform", with_a_warning)
+    monkeypatch.setattr(Dataset, "transform", warning)
+
+
+def test_warnings_leave_a_center_only_if_its_policy_tells_them(sites, with_a_warning):
+    sites.offer("data", labelled(3))
+    for name in CENTERS:
+        sites.configure(name, policy={"tell_warnings": name != BRNO})
+    sites.fit("data", **QUICKLY)
+    told = {line.partition(": ")[0] for line in sites.run.said if "unlike the fit" in line}
+    assert told == {ALBA, CORDOBA} and "warning" in events(sites, BRNO)
+
+
+def test_no_warning_leaves_a_private_job(sites, with_a_warning):
+    pytest.importorskip("opendp")
+    for name in CENTERS:
+        sites.configure(name, policy={"tell_warnings": True})
     tables = {name: table.assign(x=[1.0, 2.0, 1e9]) for name, table in labelled(3).items()}
     sites.offer("data", tables)
     recipe = {"columns": {"x": {"valid": [0, 10]}}, "privacy": {"epsilon": 1.0}}

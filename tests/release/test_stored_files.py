@@ -16,11 +16,15 @@ from sklearn.base import clone
 
 import securefedyj
 from securefedyj.infra.site import keys
+from securefedyj.infra.site.commit import Outcome
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.history import History
+from securefedyj.infra.site.holdings import Holdings
+from securefedyj_core.job.job import Job
 from tests.command import securefedyj as command
 
 RELEASED = Path(__file__).parent / "ae0b68b"
+CERTIFIED = Path(__file__).parent / "d60ed46/versions"
 
 pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
 
@@ -94,3 +98,35 @@ def test_a_site_still_knows_its_earlier_fits(sites, version):
 def test_the_audit_log_reads_whole(sites):
     done = command("center", "audit", "--json", "--config", sites / "center/center.toml")
     assert done.stdout == (RELEASED / "center/state/audit.jsonl").read_text()
+
+
+def test_a_certificate_of_d60ed46_verifies_also_after_an_editor_has_changed_the_line_ends(tmp_path):
+    (folder,) = (CERTIFIED / "state/versions").iterdir()
+    shutil.copy(folder / "certificate.json", tmp_path)
+    (tmp_path / "params.json").write_bytes((folder / "params.json").read_bytes().replace(b"\n", b"\r\n"))
+    for parameters in (folder / "params.json", tmp_path / "params.json"):
+        assert "Verified" in command("verify", parameters, "--roster", CERTIFIED / "roster.json").stdout
+    history = History(CERTIFIED / "state")
+    terms = history.certificate(folder.name).statement.terms
+    job = Job.new(kind="fit", roster="", recipe=terms["recipe"], exact=True)
+    assert history.latest_fit_on_terms("train", job.terms) == folder.name
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_job_that_d60ed46_left_open_is_settled(sites, is_committed):
+    """It had applied a fit of 30 rows to 35, as CSV, when the center was killed."""
+    for ours, theirs in [("state", "state"), ("features", "output")]:
+        shutil.rmtree(sites / "center" / ours)
+        shutil.copytree(CERTIFIED / theirs, sites / "center" / ours)
+    (sites / "center/features/train/staging").rename(sites / "center/features/train/.staging")
+    config = CenterConfig.load(sites / "center/center.toml")
+    outcome = Outcome.parse((CERTIFIED / "outcome.json").read_bytes(), "The outcome")
+    if is_committed:
+        outcome = outcome.model_copy(update={"job": History(config.state).promise("train").job})
+
+    holdings = Holdings(config, "train", 0)
+    holdings.settle(outcome)
+    assert holdings.served().job == outcome.job
+    parts = [securefedyj.load_features(sites / "center/center.toml", "train", part=part) for part in ("train", "test")]
+    assert sum(map(len, parts)) == (35 if is_committed else 30)
+    assert len(list(sites.glob("center/features/train/*/features.*"))) == 1

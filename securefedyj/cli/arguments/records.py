@@ -15,7 +15,7 @@ def add_verify(commands: Any) -> None:
 
 def add_purge(center_commands: Any) -> None:
     purge = add_command(
-        center_commands, "purge", "purge:purge", "erase a dataset's features, reports and working copies"
+        center_commands, "purge", "center:purge", "erase a dataset's features, reports and working copies"
     )
     purge.add_argument("dataset", help="its name in center.toml")
     purge.add_argument(
@@ -23,6 +23,14 @@ def add_purge(center_commands: Any) -> None:
         dest="versions",
         action="append",
         metavar="VERSION",
-        help="only this one; repeatable (default: all)",
+        help="only this version, or only this folder of later rows; repeatable (default: all)",
     )
     add_config(purge, "center")
+
+    erase = add_command(center_commands, "erase", "center:erase", "erase one patient from all of a dataset's versions")
+    erase.add_argument("dataset", help="its name in center.toml")
+    erase.add_argument("--id", required=True, help="the patient's id, which is not recorded")
+    erase.add_argument("--column", metavar="NAME", help="the column of the ids (default: the one that stands out)")
+    erase.add_argument("--anyway", action="store_true", help="go on even if no row has this id")
+    erase.add_argument("--readmit", action="store_true", help="erase nothing, and let later jobs take this id again")
+    add_config(erase, "center")

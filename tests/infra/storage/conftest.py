@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from securefedyj.infra.local.s3_proxy import S3Proxy
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.storage.s3 import S3Access
+from tests.s3_proxy import S3Proxy
 from tests.servers import environment_of
 
 

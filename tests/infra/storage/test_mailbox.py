@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import pytest
 
-from securefedyj.infra.local.s3_proxy import Response, S3Proxy
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.storage import mailbox as mailbox_module
 from securefedyj.infra.storage.mailbox import Mailbox, sweep_job
@@ -18,6 +17,7 @@ from securefedyj_core.channel import relay
 from securefedyj_core.errors import Cancellation, PolicyError, ProtocolError, SecureFedYJError
 from securefedyj_core.job.job import Job
 from tests.core.parties import new_sessions, signs_of
+from tests.s3_proxy import Response, S3Proxy
 
 pytestmark = pytest.mark.server
 

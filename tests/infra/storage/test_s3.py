@@ -1,5 +1,7 @@
 """The S3 code against what AWS documents. Where moto is more lenient, a proxy answers as AWS does."""
 
+import base64
+import hashlib
 import json
 import os
 import pickle
@@ -10,11 +12,11 @@ from pathlib import Path
 
 import pytest
 
-from securefedyj.infra.local.s3_proxy import Response, S3Proxy
 from securefedyj.infra.storage import expiry
 from securefedyj.infra.storage.s3 import Oversized, S3Access, StorageError
 from securefedyj_core.errors import Cancellation
 from tests.certificates import private_ca
+from tests.s3_proxy import Response, S3Proxy
 from tests.servers import s3_error as error
 
 pytestmark = pytest.mark.server
@@ -180,6 +182,22 @@ def test_no_checksum_trailer_is_sent_over_tls(store, over_tls, large_file):
     assert not [name for name in headers if "checksum" in name or "trailer" in name]
 
 
+def test_every_write_has_the_checksum_that_object_lock_asks_for(store, behind, large_file):
+    def locked(request, forward):
+        is_write = request.method == "PUT" and not any("copy-source" in name.lower() for name in request.headers)
+        md5 = base64.b64encode(hashlib.md5(request.body).digest()).decode()
+        return error(400, "InvalidRequest") if is_write and request.headers.get("Content-MD5") != md5 else forward()
+
+    ours = behind(locked)
+    large_file.with_name("small").write_text("value")
+    ours.put("empty", b"")
+    ours.put_new("new", b"value")
+    ours.upload("small", large_file.with_name("small"))
+    ours.upload("staged", large_file)
+    ours.move("staged", "large")
+    assert store.get("large") == large_file.read_bytes() and store.get("small") == store.get("new") == b"value"
+
+
 @pytest.mark.parametrize("bundle", [None, "absent.pem"])
 def test_an_unknown_ca_is_named_at_once(over_tls, monkeypatch, bundle):
     monkeypatch.setenv("AWS_CA_BUNDLE", bundle) if bundle else monkeypatch.delenv("AWS_CA_BUNDLE")
@@ -252,6 +270,8 @@ def test_versions_that_may_not_be_deleted_are_told_of(store, behind, caplog):
     assert not limited.keeps_deleted("probe")
     keep_versions(store)
     assert limited.keeps_deleted("probe") and not store.keys("")
+    limited.put("key", b"value")
+    limited.delete(["key"])
     assert "s3:DeleteObjectVersion" in caplog.text
 
 
