@@ -139,13 +139,13 @@ def _is_one_column(lines: Sequence[str], delimiter: str | None) -> bool:
     return bool(words) or delimiter is None
 
 
-def find_preamble(lines: Iterator[bytes]) -> tuple[int, int]:
-    """The lines above the header of a GCT or GEO matrix, and its columns that are no samples. Others give 0 and 0."""
+def find_preamble(lines: Iterator[bytes]) -> tuple[int, int | None]:
+    """The lines above the header of a GCT or GEO file, or 0. For GCT, also how many columns describe the variables."""
     first = list(islice(lines, 2))
     if len(first) == 2 and GCT_VERSION.fullmatch(first[0]) and (sizes := GCT_SIZES.fullmatch(first[1])):
         return 2, int(sizes["annotations"] or 1)
     if first and GEO_FIRST_LINE.match(first[0]):
         for number, line in enumerate(islice(chain(first, lines), MOST_GEO_LINES), 1):
             if GEO_TABLE_BEGINS.fullmatch(line):
-                return number, 0
-    return 0, 0
+                return number, None
+    return 0, None

@@ -89,7 +89,7 @@ class FirstRows:
         fullest = max((self.filled[row] for row in candidates), default=0)
         return next((row for row in candidates if self.filled[row] >= NAMED_SHARE * fullest), None)
 
-    def is_second_header(self, row: int) -> bool:
+    def is_second_header(self, row: int, may_be_words: bool) -> bool:
         """A row with no number, whose words stand above numbers, and do not recur as a marker would."""
         if row + 1 >= len(self.rows) or is_number_like(self.forms[row]).any():
             return False
@@ -97,7 +97,7 @@ class FirstRows:
             return True
         columns = np.flatnonzero(self.numeric & (self.forms[row] == Form.WORD))
         words_below = is_word_like(self.forms[row + MOST_UNIT_ROWS :, columns]).any(axis=0)
-        return len(columns) > 0 and 2 * words_below.sum() < len(columns)
+        return may_be_words and len(columns) > 0 and 2 * words_below.sum() < len(columns)
 
     def holds_units(self, row: int) -> bool:
         columns = np.flatnonzero(self.numeric & (self.forms[row] == Form.WORD))
@@ -138,12 +138,13 @@ class FirstRows:
         return 2 * standing_out > len(columns)
 
     def _is_dashes(self, row: int) -> bool:
-        """A line that underlines the names, or dashes for "no unit" in a row that lacks the id of a record."""
+        """A line that underlines the names, or dashes for "no unit" where no record has one or lacks its id."""
         cells = [cell.strip() for cell in self.rows[row]]
         if any(cell.strip("-=") for cell in cells):
             return False
         lacks_id = not cells[0] and all(below[0].strip() for below in self.rows[row + 1 :])
-        return lacks_id or all(len(cell) > 2 for cell in cells if cell)
+        is_only_row = len(cells) > 1 and all(cells) and not any("-" in below for below in self.rows[row + 1 :])
+        return lacks_id or is_only_row or all(len(cell) > 2 for cell in cells if cell)
 
     def _is_data(self, row: int) -> bool:
         # The line "#1, 1, 1" in a preamble is not data, and the row "#1" of a table whose ids look so is.
@@ -268,8 +269,8 @@ def _without_first_rows(header: Header, sample: FirstRows, options: ReadOptions)
         stop = min(start + options.skip_first, len(sample.rows))
         if sample.numbers[start:stop].any():
             notes = [f"The first rows, which {options.spelling('skip_first')} leaves out, hold numbers."]
-    elif header.is_present and not options.transposed:
-        while stop < start + MOST_UNIT_ROWS and sample.is_second_header(stop):
+    elif header.is_present:
+        while stop < start + MOST_UNIT_ROWS and sample.is_second_header(stop, may_be_words=not options.transposed):
             stop += 1
         if any(sample.holds_units(row) for row in range(start, stop)):
             notes = ["The units or labels below the header are left out."]

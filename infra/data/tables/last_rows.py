@@ -2,8 +2,9 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -92,6 +93,24 @@ class LastRows:
             return None, []
         return rows[records].index, ["The note below the table is left out."]
 
+    def summaries(
+        self, stop: int | None, what: str, file: str, find_sums: Callable[[list[Row]], int | None] = lambda _: None
+    ) -> tuple[int | None, list[str]]:
+        """The same for the totals before `stop`. They would be one enormous patient, so `skip_last` must decide."""
+        if self.options.skip_last in ("none", 0):
+            return stop, []
+        rows = [row for row in self.rows if stop is None or row.index < stop]
+        labels = _summary_labels(rows)
+        start = find_sums(rows[: len(rows) - len(labels)])
+        if start is None and not labels:
+            return stop, []
+        start = rows[-len(labels)].index if start is None else start
+        what += " of totals, means or the like" + (f" ({', '.join(labels)})" if labels else "")
+        if self.options.skip_last != "summaries":
+            fix = f'{self.options.advice("skip_last", "summaries")} If they are data, make that "none".'
+            raise InputError(f"The table ends in {what}. {fix}", f"from row {start + 1} of {file}")
+        return start, [f"The closing {what} are left out."]
+
     def refuse_ragged_rows(self, stop: int | None) -> None:
         """Refuses a row of the wrong length before `stop`."""
         if self._ragged and (stop is None or self._ragged.row < stop):
@@ -118,24 +137,13 @@ def _signs_of_note(cell: str) -> set[str]:
 
 
 def without_closing_rows(part: Part, last: LastRows, classifier: Classifier) -> Part:
-    """Refuses closing totals, which would be fitted as one enormous patient, unless `skip_last` says what they are."""
-    options = last.options
-    stop, notes = (None, []) if options.transposed else last.closing()  # Transposing has dealt with those.
-    rows = [row for row in last.rows if stop is None or row.index < stop]
-    if options.skip_last not in ("none", 0):
-        labels = _summary_labels(rows)
-        records = rows[: len(rows) - len(labels)]
-        start = _first_adding_up(part, records, classifier)
-        if start is not None or labels:
-            stop = rows[len(records)].index if start is None else start
-            what = f"{'columns' if options.transposed else 'rows'} of totals, means or the like"
-            what += f" ({', '.join(labels)})" if labels else ""
-            if options.skip_last != "summaries":
-                fix = f'{options.advice("skip_last", "summaries")} If they are patients, make that "none".'
-                raise InputError(f"The table ends in {what}. {fix}", f"from row {stop + 1} of {part.name}")
-            notes.append(f"The closing {what} are left out.")
+    """The part, up to its last record."""
+    is_turned = last.options.transposed  # The file's own closing rows are gone, and these are its last columns.
+    stop, notes = (None, []) if is_turned else last.closing()
+    find_sums = partial(_first_adding_up, part, classifier=classifier)
+    stop, more = last.summaries(stop, "columns" if is_turned else "rows", part.name, find_sums)
     last.refuse_ragged_rows(stop)
-    return replace(part, stop=stop, notes=[*part.notes, *notes])
+    return replace(part, stop=stop, notes=[*part.notes, *notes, *more])
 
 
 def _summary_labels(rows: Sequence[Row]) -> list[str]:

@@ -162,11 +162,12 @@ class TextFile:
 def open_text(source: Source, options: ReadOptions) -> TextFile:
     lines_above, annotations = find_preamble(_lines(source, options))
     if options.header not in (None, lines_above + 1):
-        lines_above = annotations = 0
-    if lines_above and not options.transposed and options.header is None:
+        lines_above, annotations = 0, None
+    lines = _first_lines(source, options, lines_above)
+    is_matrix = lines_above and lines and (annotations is not None or b"ID_REF" in lines[0])
+    if is_matrix and not options.transposed and options.header is None:
         cause = "The file is a GCT or GEO matrix, whose samples are its columns."
         raise InputError(f"{cause} {options.advice('transposed', True)}")
-    lines = _first_lines(source, options, lines_above)
     dialect = find_dialect([line.decode() for line in lines], options.delimiter or ("\t" if lines_above else None))
     starts_with_full_row = bool(lines) and b"\t" in lines[0].strip() and b"\t\t" not in lines[0]
     if lines_above and starts_with_full_row:  # It is the header even if the samples' names are numbers.
@@ -188,7 +189,7 @@ def open_text(source: Source, options: ReadOptions) -> TextFile:
 
     header = find_header(rows, first_lines, options, may_be_aligned=may_align_with_tabs(text, dialect.delimiter))
     names = unescape_formulas(pa.array(header.names, pa.string())).to_pylist()
-    header = replace(header, names=names, annotations=annotations)
+    header = replace(header, names=names, annotations=annotations or 0)
     if dialect.joins_tabs:
         header = replace(header, notes=[*header.notes, "Doubled tabs are read as one, since they align the columns."])
     start = header.data_start

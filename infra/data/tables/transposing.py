@@ -4,16 +4,25 @@ import re
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from string import digits
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from securefedyj.infra.data.tables.chunks import MOST_HELD_BYTES, Cells, as_text, cells_before, check_width, trim
+from securefedyj.infra.data.tables.chunks import (
+    MOST_HELD_BYTES,
+    Cells,
+    as_text,
+    cells_before,
+    check_width,
+    is_filled,
+    trim,
+)
 from securefedyj.infra.data.tables.frame import TypedFile, is_number
 from securefedyj.infra.data.tables.header import Header, has_digit
 from securefedyj.infra.data.tables.last_rows import LastRows
-from securefedyj.infra.data.tables.notation import Form, forms_of, is_number_like, is_one_of
+from securefedyj.infra.data.tables.notation import Form, forms_of, is_number_like, is_one_of, is_word_like
 from securefedyj.infra.data.tables.options import ReadOptions, unique_names
 from securefedyj.infra.data.tables.parquet import UNNAMED_INDEX, ParquetFile
 from securefedyj.infra.data.tables.table import CellGrid, File
@@ -42,6 +51,12 @@ def transpose(file: File, options: ReadOptions) -> CellGrid:
         blocks = (Cells.from_columns(list(map(_with_comma, arrays)), rows) for arrays, rows in file.batches(order))
     held, notes = _hold(blocks, options)
     labels, *samples = options.model_copy(update={"rename": {}}).kept_positions(unique_names(header.names)).values()
+    if (
+        held and header.is_present and not is_word_like(forms_of(held[0].column(labels))).any()
+    ):  # They may be genes' numbers.
+        stems = [header.names[column].rstrip(digits) for column in [labels, *samples]]
+        if not is_filled(held[0].column(labels)).any() or (has_digit(header.names[labels]) and stems[0] in stems[1:]):
+            raise InputError("The first column of a table to transpose must name the variables. Put the names there.")
     if annotations := _annotations(header, held[0], samples, options) if held else set():
         described = listed("column", [header.names[column] for column in sorted(annotations)])
         notes.append(f"{described}: left out, as a description of the variables and no sample.")
@@ -82,7 +97,8 @@ def _hold(blocks: Iterable[Cells], options: ReadOptions) -> tuple[deque[Cells], 
             limit = f"A table to transpose may take {MOST_HELD_BYTES >> 30} GB of memory, and this one takes more."
             raise InputError(f"{limit} Export it with one row per sample.")
     stop, notes = last.closing()
-    return deque(cells_before(stop, held)), notes
+    stop, more = last.summaries(stop, "rows", "the file")
+    return deque(cells_before(stop, held)), notes + more
 
 
 def _annotations(header: Header, block: Cells, columns: Sequence[int], options: ReadOptions) -> set[int]:

@@ -236,8 +236,9 @@ def test_a_column_named_unlike_the_samples_is_refused_until_it_is_dropped_or_acc
     assert table_of(content, transposed=True, drop=["weight"]).warnings == []
 
 
-def test_a_gene_matrix_that_is_not_transposed_is_refused():
-    assert "--transposed" in str(refusal(MATRICES["gct 1.2"]))
+@pytest.mark.parametrize("kind", ["gct 1.2", "geo"])
+def test_a_gene_matrix_that_is_not_transposed_is_refused(kind):
+    assert "--transposed" in str(refusal(MATRICES[kind]))
 
 
 @pytest.mark.parametrize("names", ["__no_feature __ambiguous", "no_feature ambiguous", "N_unmapped N_noFeature"])
@@ -247,6 +248,22 @@ def test_the_reads_that_belong_to_no_gene_are_left_out(names):
     assert "no gene" in warning_of(content, transposed=True)
     assert list(read(content, transposed=True, accept=names.split())) == [*GENES, *names.split()]
     assert read(f"g1,{names.replace(' ', ',')}\n1,9,8\n") == {"g1": [1]}
+
+
+def test_a_matrixs_dashes_and_totals_are_no_variables():
+    content = "gene,s1,s2,s3\n,-,-,-\ng1,1,2,3\ng2,4.5,,6\nTotal,5.5,2,9\n"
+    assert "--skip-last summaries" in str(refusal(content, transposed=True))
+    assert read(content, transposed=True, skip_last="summaries") == GENES
+
+
+def test_a_matrix_must_start_with_the_names_of_its_variables():
+    assert "first column" in str(refusal("s1,s2,gene\n1,2,g1\n3,4,g2\n", transposed=True))
+    assert read("entrez,s1,s2\n7157,1,2\n672,3,4\n", transposed=True) == {"7157": [1, 2], "672": [3, 4]}
+
+
+def test_a_first_row_of_dashes_is_a_patient_only_where_other_patients_have_one():
+    assert read("a,b\n-,-\n1,2\n3,4\n") == {"a": [1, 3], "b": [2, 4]}
+    assert read("a,b\n-,-\n1,-\n3,4\n") == {"a": [None, 1, 3], "b": [None, None, 4]}
 
 
 def test_a_slip_in_drop_does_not_leave_the_column_in_the_output():

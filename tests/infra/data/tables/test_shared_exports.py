@@ -15,7 +15,7 @@ CASES = {
     "text-empty-at-one-center": ('"death_date"', []),
     "both-decimal-marks": ("", []),
     "caret-delimiter": ("", []),
-    "inf-as-code": ('"dgn"', []),
+    "inf-as-code": ("", []),
     "spss-null": ("", []),
     "stats-package-files": ("", []),
     "r-aligned-row-names": ("", []),
