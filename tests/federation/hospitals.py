@@ -11,9 +11,9 @@ import tomlkit
 import securefedyj
 from securefedyj.infra.data.tables import LocalFile
 from securefedyj.infra.local.federation import LocalFederation
-from securefedyj.infra.local.s3_proxy import S3Proxy
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.history import History
+from tests.s3_proxy import S3Proxy
 
 CENTERS = ["alba", "Brno & Co", "córdoba"]
 ALBA, BRNO, CORDOBA = CENTERS

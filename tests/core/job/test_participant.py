@@ -135,8 +135,8 @@ def test_the_strictest_policy_binds_every_party():
         mine = {"c1": rules}
         federation.everyone(lambda p: p.declare(federation.rows.get(p.name), Rules(**mine.get(p.name, {}))))
 
-    declare(least_count=50, least_distinct=7, least_tail=3)
+    declare(least_count=50, least_tail=3)
     terms = [party.plan.terms for party in federation.participants]
-    assert {(each.least_count, each.least_distinct, each.least_tail) for each in terms} == {(50, 7, 3)}
+    assert {(each.least_count, each.least_tail) for each in terms} == {(50, 3)}
     with pytest.raises(PolicyError, match=r"^c1: its policy asks for 4 centers"):
         declare(least_centers=4)

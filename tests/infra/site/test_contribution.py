@@ -1,15 +1,17 @@
-"""The guards as a center's job runs them. The fits are of constants and counts, which take few rounds."""
+"""The guards as a center's job runs them."""
+
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from securefedyj.cli import main
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.contribution import Contribution
-from securefedyj.infra.site.guards.results import FitBudget
-from securefedyj_core.errors import InputError, PolicyError
+from securefedyj_core.errors import ContradictedFit, InputError, PolicyError, SuspectValues
 from tests.infra.site.centers import DECLINED, Centers
+
+pytestmark = pytest.mark.server  # no server, but many whole fits
 
 RECIPE = {"numbers": {"transform": "none", "scale": "none", "impute": "median", "digits": 1}}
 RECIPE_FILE = '# reviewed\n[numbers]\ndigits = 1\nimpute = "median"\nscale = "none"\ntransform = "none"\n'
@@ -18,19 +20,6 @@ RECIPE_FILE = '# reviewed\n[numbers]\ndigits = 1\nimpute = "median"\nscale = "no
 def tables(rows=100):
     values = np.random.default_rng(0).lognormal(size=(3, 400))
     return {name: pd.DataFrame({"x": own[:rows]}) for name, own in zip("abc", values, strict=True)}
-
-
-@pytest.fixture
-def approve(capsys, monkeypatch):
-    """Runs the command at one center. Gives what it printed, and its error."""
-    monkeypatch.setattr("securefedyj.cli.unwind_on_termination", lambda: None)
-
-    def approve(centers, name, *arguments):
-        with pytest.raises(SystemExit) as ended:
-            main(["center", "approve", *map(str, arguments), "--config", str(centers.config(name))])
-        return capsys.readouterr().out, ended.value.code
-
-    return approve
 
 
 def test_a_recipe_runs_once_every_center_has_approved_it(tmp_path, approve):
@@ -93,69 +82,209 @@ def test_a_mistaken_approval_says_why(tmp_path, approve, arguments, message):
     assert message in approve(centers, "a", *arguments)[1]
 
 
+def approve_everywhere(approve, centers, *arguments, names="abc"):
+    outcomes = [approve(centers, name, *arguments) for name in names]
+    assert [error for _, error in outcomes] == [None] * len(names)
+    return outcomes[-1][0]
+
+
+def test_each_exact_result_is_approved_and_the_same_again_is_free(tmp_path, approve):
+    centers = Centers(tmp_path)
+    with pytest.raises(PolicyError, match='not approved at centers "a", "b", "c"'):
+        centers.fit(tables(), exact=True)
+    assert not any("opened" in events for events in centers.events.values())
+    assert "exact, and not rounded" in approve_everywhere(approve, centers)
+    first = centers.fit(tables(), exact=True).to_frame()
+    assert centers.fit(tables(), exact=True).to_frame().equals(first)
+    assert centers.left("a") == 12
+
+    approve_everywhere(approve, centers, "--exact", names="ab")
+    with pytest.raises(PolicyError, match='not approved at center "c"'):
+        centers.fit(tables(200), exact=True)
+
+
+def test_an_exact_recipe_takes_one_approval_and_then_one_for_each_result(tmp_path, approve):
+    centers, recipe = Centers(tmp_path), RECIPE | {"exact": True}
+    with pytest.raises(PolicyError, match="terms are not approved"):
+        centers.fit(tables(), recipe=recipe)
+    assert "exact, and not rounded" in approve_everywhere(approve, centers)
+    assert centers.fit(tables(), recipe=recipe) != DECLINED
+    with pytest.raises(PolicyError, match="result is not approved"):
+        centers.fit(tables(200), recipe=recipe)
+
+
+def test_a_center_with_fewer_rows_than_columns_approves_each_result_in_plain_words(tmp_path, approve):
+    values = np.random.default_rng(0).normal(size=(3, 40, 15))
+
+    def wide(*rows):
+        return {name: pd.DataFrame(own[:n]).add_prefix("x") for name, own, n in zip("abc", values, rows, strict=True)}
+
+    centers = Centers(tmp_path)
+    with pytest.raises(PolicyError, match='not approved at center "b"'):
+        centers.fit(wide(15, 14, 30))
+    assert "shows who took part" in approve_everywhere(approve, centers, names="b")
+    assert centers.fit(wide(15, 14, 30)) != DECLINED
+    with pytest.raises(PolicyError, match='not approved at center "b"'):
+        centers.fit(wide(15, 14, 40))
+    assert centers.fit(wide(15, 14, 40), exclude=["x0"]) != DECLINED
+
+
+def test_a_fit_between_two_centers_is_approved_once_for_that_partner(tmp_path, approve):
+    centers = Centers(tmp_path)
+    with pytest.raises(PolicyError, match='not approved at centers "a", "b"'):
+        centers.fit(tables() | {"c": None})
+    assert '"a" can subtract its own rows' in approve_everywhere(approve, centers, names="ab")
+    assert centers.fit(tables() | {"c": None}) != DECLINED
+    assert centers.fit(tables(200) | {"c": None}) != DECLINED
+    with pytest.raises(PolicyError, match='not approved at centers "a", "d"'):
+        centers.fit({"a": tables(200)["a"], "d": tables()["c"], "c": None})
+
+
 def test_a_fit_that_fails_after_its_first_bits_counts(tmp_path, monkeypatch):
     def fail(contribution):
         raise OSError("the power went")
 
-    centers = Centers(tmp_path, most_fits=1, least_changed_rows=50)
+    centers = Centers(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(Contribution, "record_opened", fail)
         with pytest.raises(OSError, match="power"):
-            centers.fit(tables(), recipe=RECIPE)
-    assert centers.fit(tables(101), recipe=RECIPE) == DECLINED
-    with pytest.raises(PolicyError, match="most_fits"):
-        centers.fit(tables(200), recipe=RECIPE)
-    assert centers.fit(tables(), recipe=RECIPE, candidates=64, columns=["x"]).feature_names == ["x"]
+            centers.fit(tables())
+    assert centers.fit(tables(), candidates=64, columns=["x"]) != DECLINED
+    assert centers.left("a") == 11
+    assert centers.fit(tables(101)) == DECLINED
+
+
+def test_nights_of_waiting_cost_one_fit_and_an_operator_can_allow_one_more(tmp_path, approve):
+    centers = Centers(tmp_path, most_fits=2)
+    assert [centers.fit(tables(rows)) == DECLINED for rows in (100, 103, 106, 110)] == [False, True, True, False]
+    assert centers.fit(tables(200)) == DECLINED
+    assert centers.waiting == dict.fromkeys("abc", "spent")
+    assert "Approving allows one more" in approve_everywhere(approve, centers)
+    assert centers.fit(tables(200)) != DECLINED
+    assert centers.fit(tables(300)) == DECLINED
 
 
 def test_a_damaged_sketch_stops_the_job_before_any_share(tmp_path):
-    centers = Centers(tmp_path, least_changed_rows=50)
-    centers.fit(tables(), recipe=RECIPE)
-    [path] = (tmp_path / "b/state/refit").glob("*.npz")
+    centers = Centers(tmp_path)
+    centers.fit(tables())
+    [path] = (tmp_path / "b/state/refit").glob("*.json")
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match=path.name):
-        centers.fit(tables(200), recipe=RECIPE)
+        centers.fit(tables(200))
     assert not any("opened" in events for events in centers.events.values())
-    assert len(list((tmp_path / "a/state/refit").glob("*.npz"))) == 1
+    assert len(list((tmp_path / "a/state/refit").glob("*.json"))) == 1
 
 
-def test_clamps_one_patient_apart_are_declined(tmp_path):
-    def winsorised(high):
-        return centers.fit(tables(), recipe={"numbers": RECIPE["numbers"] | {"winsorize": [0.05, high]}})
+def test_a_new_recipe_marker_or_split_on_the_same_rows_passes_and_withholds_nothing(tmp_path):
+    same = {name: table.assign(id=table.index, y=table.x[::-1].values) for name, table in tables().items()}
+    centers = Centers(tmp_path, approval="none")
+    assert centers.fit(same).feature_names == ["x", "y"]
+    for recipe in [
+        {"columns": {"x": {"valid": [0, same["b"].x.nlargest(2).mean()]}}},
+        {"numbers": {"missing": [float(same["b"].x[0])]}},
+        {"split": {"by": "id", "test": 0.05, "folds": 3}},
+    ]:
+        assert centers.fit(same, recipe=recipe).feature_names == ["x", "y"]
+    centers.settings["b"] = {"read": {"missing": [str(same["b"].x[1])]}}
+    assert centers.fit(same, exclude=["y"]).feature_names == ["x"]
+    assert centers.left("b") == 7
 
-    centers = Centers(tmp_path, least_changed_rows=50)
-    assert centers.fit(tables(), recipe=RECIPE) != DECLINED
-    assert winsorised(0.95) != DECLINED
-    assert winsorised(0.9533) == DECLINED
-    assert winsorised(0.95) != DECLINED
-    assert winsorised(0.9) != DECLINED
+
+def test_numbering_the_rows_afresh_does_not_hide_that_one_patient_was_added(tmp_path):
+    def numbered(rows):
+        return {name: table[::-1].assign(patient_id=range(rows)) for name, table in tables(rows).items()}
+
+    centers = Centers(tmp_path)
+    assert centers.fit(numbered(100)) != DECLINED
+    assert centers.fit(numbered(101)) == DECLINED
 
 
-def test_a_nightly_recipe_keeps_its_rare_flags_and_its_folds(tmp_path):
-    def night(rows):
-        ids = np.arange(rows)
-        return {name: table.assign(id=ids, rare=ids % 100 == 0) for name, table in tables(rows).items()}
+def in_another_unit():
+    weights = np.random.default_rng(0).normal(75, 10, (3, 200))
+    found = {name: pd.DataFrame({"x": own}) for name, own in zip("abc", weights, strict=True)}
+    return found | {"b": found["b"][:60] * 1000}
 
-    columns = {"id": {"kind": "passthrough"}, "rare": {"kind": "flag", "impute": "most-frequent"}}
-    recipe = RECIPE | {"columns": columns, "split": {"by": "id", "test": 0.1, "folds": 3}}
-    centers = Centers(tmp_path, least_changed_rows=50)
-    assert centers.fit(night(200), recipe=recipe).feature_names == ["x", "rare"]
-    assert centers.fit(night(203), recipe=recipe) == DECLINED
-    assert centers.fit(night(400), recipe=recipe).feature_names == ["x", "rare"]
+
+@pytest.mark.parametrize("remedy", ["factor", "accept", "export", "approval"])
+def test_after_a_contradicted_fit_a_center_waits_for_its_own_table_options_or_operator(tmp_path, approve, remedy):
+    centers, wrong = Centers(tmp_path), in_another_unit()
+    with pytest.raises(ContradictedFit):
+        centers.fit(wrong)
+    assert centers.left("b") == 11
+    wrong["a"] = wrong["a"][20:]
+    with pytest.raises(PolicyError, match='no other is taken at center "b"'):
+        centers.fit(wrong)
+
+    if remedy == "approval":
+        assert "contradicted an earlier fit" in approve_everywhere(approve, centers, names="b")
+        with pytest.raises(ContradictedFit):
+            centers.fit(wrong)
+        return
+    if remedy == "export":
+        wrong["b"] = wrong["b"] / 1000
+    else:
+        centers.settings["b"] = {"read": {"factor": {"x": 0.001}} if remedy == "factor" else {"accept": ["x"]}}
+    assert centers.fit(wrong) != DECLINED
+
+
+def test_a_stop_for_a_marker_counts_and_the_mended_table_passes(tmp_path):
+    centers, marked = Centers(tmp_path), tables(200)
+    marked["b"].loc[:5, "x"] = -999
+    with pytest.raises(SuspectValues, match="marker"):
+        centers.fit(marked)
+    assert centers.left("b") == 11
+    assert centers.fit(marked | {"b": marked["b"].replace(-999, np.nan)}) != DECLINED
+
+
+@pytest.mark.parametrize("backup", ["older", "none"])
+def test_a_center_whose_state_is_behind_stops_until_its_operator_confirms(tmp_path, approve, backup):
+    centers = Centers(tmp_path)
+    centers.fit(tables())
+    shutil.copytree(centers.state("b"), tmp_path / "older")
+    centers.fit(tables(200))
+    shutil.rmtree(centers.state("b"))
+    if backup == "older":
+        shutil.copytree(tmp_path / "older", centers.state("b"))
+
+    one_more = tables(200) | {"b": tables(201)["b"]}
+    for _ in range(3):
+        with pytest.raises(PolicyError, match='older than the other members remember at center "b"'):
+            centers.fit(one_more)
+    assert "as after a restore" in approve_everywhere(approve, centers, names="b")
+    assert centers.fit(tables(300)) != DECLINED
+
+
+PRIVATE = {"numbers": RECIPE["numbers"] | {"valid": [0, 30]}, "privacy": {"epsilon": 1.0, "delta": 1e-6}}
 
 
 def test_a_private_fit_is_charged_and_leaves_no_sketch(tmp_path):
     pytest.importorskip("opendp")
-    private = {"numbers": RECIPE["numbers"] | {"valid": [0, 30]}, "privacy": {"epsilon": 1.0, "delta": 1e-6}}
-    centers = Centers(tmp_path, least_changed_rows=50, most_epsilon=2.5, most_fits=5, require_privacy=True)
-    assert centers.fit(tables(300), recipe=private) != DECLINED
-    assert centers.fit(tables(301), recipe=private) != DECLINED
+    centers = Centers(tmp_path, approval="none", most_epsilon=2.5, require_privacy=True)
+    assert centers.fit(tables(300), recipe=PRIVATE) != DECLINED
+    shutil.copytree(centers.state("b"), tmp_path / "backup")
+    assert centers.fit(tables(301), recipe=PRIVATE) != DECLINED
     assert centers.events["a"][:3] == ["summarised", "charged", "released"]
-    assert FitBudget(tmp_path / "a/state", "train", 5).used() == 2
-    assert not list(tmp_path.rglob("*.npz"))
+    assert centers.left("a") == 10
+    assert not list(tmp_path.rglob("refit/*.json"))
 
     with pytest.raises(PolicyError, match=r"ε = 0\.5 left"):
-        centers.fit(tables(300), "copy", recipe=private)
+        centers.fit(tables(300), "copy", recipe=PRIVATE)
     with pytest.raises(PolicyError, match="require_privacy"):
         centers.fit(tables(300))
     assert centers.events["a"] == []
+
+    shutil.copytree(tmp_path / "backup", centers.state("b"), dirs_exist_ok=True)
+    with pytest.raises(PolicyError, match='older than the other members remember at center "b"'):
+        centers.fit(tables(300), recipe=PRIVATE | {"privacy": {"epsilon": 0.5}})
+
+
+def test_approving_a_private_recipe_checks_the_table(tmp_path, approve):
+    centers, table = Centers(tmp_path), tables(200)["a"]
+    table.loc[:19, "x"] = -999
+    (tmp_path / "private.toml").write_text("[privacy]\nepsilon = 1.0\n")
+    centers.offer("a", "train", table)
+    shown, error = approve(centers, "a", tmp_path / "private.toml")
+    assert "-999" in shown and "Nothing is approved" in error
+    assert "0 approved" in approve(centers, "a", "--list")[0]
+    centers.offer("a", "train", table, read={"missing": ["-999"]})
+    assert approve(centers, "a", tmp_path / "private.toml")[1] is None

@@ -5,9 +5,9 @@ from importlib.metadata import version
 
 import pytest
 
-from securefedyj.infra.local.s3_proxy import Response, S3Proxy
 from securefedyj.infra.site.prefect_probes import probe_prefect
 from securefedyj_core.errors import InputError
+from tests.s3_proxy import Response, S3Proxy
 
 
 def answer(request, _):

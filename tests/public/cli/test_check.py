@@ -18,7 +18,7 @@ def center(stack, tmp_path):
 
 def test_rules_that_are_off_are_notes_and_damaged_state_is_a_failure(center):
     printed = securefedyj("check", cwd=center).stdout
-    assert "note  policy: `least_distinct` is off" in printed and "`least_count` is off" not in printed
+    assert "note  policy: `most_fits` is off" in printed and "`least_count` is off" not in printed
     assert "ok    WebSockets" in printed and "ok    privacy: Privacy budget" in printed
 
     (center / "state/refit/train").mkdir(parents=True)

@@ -1,6 +1,5 @@
 import pytest
 
-from securefedyj.infra.site.guard_state import damaged_guard_state
 from securefedyj.infra.site.guards.approvals import MOST_WAITING, Approvals, DatasetRequest
 from securefedyj.infra.site.policy import Policy
 from securefedyj_core.errors import InputError
@@ -22,13 +21,13 @@ def test_an_approval_holds_for_those_terms_in_any_order_and_no_others(tmp_path):
     approvals = Approvals(tmp_path)
     approvals.approve(REQUEST)
     reordered = {"columns": {"chol": {"impute": "median", "valid": [50.0, 700.0]}}, "format_version": 1}
-    assert approvals.has(DatasetRequest.of("train", Request(recipe=reordered, exclude=("num", "id"))))
+    assert approvals.find(DatasetRequest.of("train", Request(recipe=reordered, exclude=("num", "id"))))
 
     narrower = {"format_version": 1, "columns": {"chol": {"valid": [50.0, 699.0], "impute": "median"}}}
     for change in [{"recipe": narrower}, {"dataset": "test"}, {"exclude": ()}, {"columns": ()}, {"recipe": None}]:
-        assert not approvals.has(DatasetRequest(**dict(REQUEST) | change))
+        assert not approvals.find(DatasetRequest(**dict(REQUEST) | change))
     approvals.withdraw(REQUEST)
-    assert not approvals.has(REQUEST)
+    assert not approvals.find(REQUEST)
 
 
 def test_asking_approves_nothing_and_cannot_fill_the_disk(tmp_path):
@@ -38,12 +37,11 @@ def test_asking_approves_nothing_and_cannot_fill_the_disk(tmp_path):
     assert len(approvals.waiting()) == MOST_WAITING
     newest = approvals.waiting()[-1].request
     assert newest.columns == (f"x{MOST_WAITING + 4}",)
-    assert not approvals.has(newest)
+    assert not approvals.find(newest)
 
 
 def test_a_damaged_approval_is_named(tmp_path):
     Approvals(tmp_path).approve(REQUEST)
     (tmp_path / "approvals" / f"{REQUEST.id}.json").write_text("{")
-    with pytest.raises(InputError, match=f"approvals/{REQUEST.id}") as raised:
-        Approvals(tmp_path).has(REQUEST)
-    assert damaged_guard_state(tmp_path) == [str(raised.value)]
+    with pytest.raises(InputError, match=f"approvals/{REQUEST.id}"):
+        Approvals(tmp_path).find(REQUEST)
