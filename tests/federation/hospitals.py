@@ -13,6 +13,8 @@ from securefedyj.infra.data.tables import LocalFile
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.history import History
+from securefedyj.infra.site.policy import Policy
+from securefedyj.parameters import fitted_recipe
 from tests.s3_proxy import S3Proxy
 
 CENTERS = ["alba", "Brno & Co", "córdoba"]
@@ -100,14 +102,20 @@ class Sites(LocalFederation):
         return list(AuditLog(self.folders[name] / "state").read())
 
     def assert_fitted(self, dataset, tables):
-        """The latest parameters are the pooled fit's, and each center's features are its own rows under them."""
+        """The latest parameters are those of the pooled rows, and each center's features are its own under them."""
         parameters = self.latest(dataset)
         found = parameters.to_frame()
-        pooled = securefedyj.ExpYJ().fit(pd.concat(tables.values())[found.index])
-        np.testing.assert_allclose(found["lambda"], pooled.lambdas_, rtol=2e-9, atol=2e-9)
+        columns, pooled = list(found.index), pd.concat(tables.values(), ignore_index=True)
+        if fitted_recipe(parameters).is_exact:
+            expected = securefedyj.ExpYJ().fit(pooled[columns])
+            lambdas = expected.lambdas_
+        else:  # a rounded result is the same for any split
+            expected = securefedyj.simulate([pooled[columns][::2], pooled[columns][1::2]], policy=Policy.off())
+            lambdas = expected.to_frame()["lambda"]
+        np.testing.assert_allclose(found["lambda"], lambdas, rtol=2e-9, atol=2e-9)
         for name, table in tables.items():
             features = self.features(name, dataset)
-            np.testing.assert_allclose(features[found.index], pooled.transform(table[found.index]), atol=1e-6)
+            np.testing.assert_allclose(features[columns], expected.transform(table[columns]), atol=1e-6)
         return parameters
 
 

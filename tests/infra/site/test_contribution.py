@@ -267,7 +267,7 @@ def test_a_private_fit_is_charged_and_leaves_no_sketch(tmp_path):
     assert centers.left("a") == 10
     assert not list(tmp_path.rglob("refit/*.json"))
 
-    with pytest.raises(PolicyError, match=r"ε = 0\.5 left"):
+    with pytest.raises(PolicyError, match=r"ε = 0\.5 and"):
         centers.fit(tables(300), "copy", recipe=PRIVATE)
     with pytest.raises(PolicyError, match="require_privacy"):
         centers.fit(tables(300))

@@ -4,6 +4,7 @@ Each recovers a secret from exact results under no policy, and gets nothing to w
 """
 
 import itertools
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -70,10 +71,8 @@ def editing(centers, **terms):
     results = []
 
     def fit(own):
-        try:
+        with suppress(ContradictedFit):  # the job stops, but its result has been opened
             centers.fit(tables(own), **terms)
-        except ContradictedFit:
-            pass  # the job stops, but its result has been opened
         results.append(centers.opened)
         return Published.of(centers.opened, "x")
 
