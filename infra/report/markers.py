@@ -19,6 +19,7 @@ RANGES_FROM_A_SCORE = 3  # 99 beside a score from 0 to 10, but not 9 beside one 
 
 LEAST_LONE_MARKER = 99  # in size. With no other value beside it, -1 or 9 may be a code
 HIGH_MARKERS = [9, 99.9, 999.9, 9999.9, 88, 888, 8888, 777, 7777, 998, 9998, *(10**nines - 1 for nines in range(2, 11))]
+UNMISTAKABLE = [-99, -999, -9999, -99999, 9999, 99999, 999999]  # even once, where all other values are far smaller
 
 
 def has_a_markers_form(values: Floats) -> Bools:
@@ -41,17 +42,23 @@ def isolated_markers(columns: Ordered) -> dict[int, float]:
 def _isolated(columns: Ordered, ends: Floats, others: Ordered, nearest: Floats) -> dict[int, float]:
     repeats = columns.count - others.count
     least_others = np.where(ends == 0, LEAST_OTHERS_BESIDE_ZERO, LEAST_OTHERS)
-    is_candidate = has_a_markers_form(ends) & (repeats >= LEAST_REPEATS) & (others.count >= least_others)
+    is_repeated = (repeats >= LEAST_REPEATS) & has_a_markers_form(ends)
+    is_candidate = (is_repeated | np.isin(ends, UNMISTAKABLE)) & (others.count >= least_others)
+    top = others.quantile(1)
+    is_candidate &= ~(((ends == 0) & (top == 1)) | ((ends == -1) & (top > 0) & (top <= 1)))  # a scale that ends at 1
 
     gap = np.abs(nearest - ends)
     spread = (others.quantile(1 - TAIL) - others.quantile(TAIL)) / TAILS_APART
+    spread *= 1 + 1 / np.sqrt(np.maximum(others.count, 1))  # few values tend to understate it
     least_gap = np.where((ends < 0) & (nearest <= 0), FROM_A_NEGATIVE_NEAREST, FROM_THE_NEAREST) * spread
     is_far = np.abs(others.quantile(0.5) - ends) > FROM_THE_MEDIAN * spread
     is_apart = is_far & (gap > least_gap) & (spread > 0) & (ends != 9)
     is_the_only_negative = (ends < 0) & (nearest >= 0) & (gap > LEAST_GAP_TO_A_NEGATIVE)
 
-    span = others.quantile(1) - others.quantile(0)
+    span = top - others.quantile(0)
     is_outside_a_score = (ends != 0) & (span > 0) & (gap > RANGES_FROM_A_SCORE * span)
+
+    is_candidate &= is_repeated | is_outside_a_score
 
     markers = {}
     for index in np.flatnonzero(is_candidate & (is_apart | is_the_only_negative | is_outside_a_score)).tolist():

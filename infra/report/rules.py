@@ -6,6 +6,7 @@ their *own* standard deviations from the pooled middle. All rules work on quanti
 """
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from itertools import compress
 
@@ -21,7 +22,8 @@ from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.scaling import number_map
 from securefedyj_core.statistics.power.transform import NamedTransform
 
-LEAST_VALUES = 20  # fewer can look like anything
+LEAST_VALUES = 20  # fewer can show only a gross fault
+FEWEST_VALUES = 10  # fewer can look like anything
 
 # Where the fit has two groups of values, one with the share p lies at |z| = sqrt((1 - p) / p). So this picks the
 # smaller group, or both if they are about equal, and spares the centers that only suffer from another's fault.
@@ -34,17 +36,35 @@ FAR = 4  # in pooled standard deviations
 FAR_TAIL = 8
 NARROW = 0.02
 LEAST_FACTOR = 1.5
+
+# A skewed value, such as CRP, overlaps with itself in a unit that is ten times larger. So the factor must tell.
+OFF_CENTER = 0.6  # the center's mean, in pooled standard deviations
+STANDARD_ERRORS = 4.5  # by which that mean must also lie off
+ORDER_OF_MAGNITUDE = 6.5  # the estimate of a factor of 10 is seldom lower, and hospitals seldom differ that much
+MANYFOLD_APART = 1.5  # the factor, in standard deviations of the center's logarithms
+
+# Among so many columns, such as genes, a few have true zeros or differ manyfold between sites. A fault hits many.
+MOST_MEASURES = 200
+MANY_COLUMNS = 0.1
+# Zeros in this share of the rows are mostly real, as of a drug that many do not get.
+OFTEN = 0.35
+NEVER_ZERO = re.compile(
+    r"chol|[hl]dl|glucose|creat|sodium|potassium|albumin|h(a?emoglobin|g?b)\b|pressure|bps?\b|bmi|weight|height"
+    r"|pulse|heart.?rate|temp",
+    re.IGNORECASE,
+)
 FLAG_TOLERANCE = 0.25  # the mean and std are published to half a standard error
 
 
 def mismatched_numbers(columns: Mapping[str, FittedColumn], values: Floats) -> Iterator[Mismatch]:
     """`values` are raw, of shape (columns, rows)."""
-    if not columns or values.shape[1] < LEAST_VALUES:
+    if not columns or values.shape[1] < FEWEST_VALUES:
         return
     rules = _Rules(columns, values)
-    for index in np.flatnonzero(rules.suspects()).tolist():
-        if mismatch := rules.judge(index):
-            yield mismatch
+    judged = {index: rules.judge(index) for index in np.flatnonzero(rules.suspects()).tolist()}
+    found = {index: mismatch for index, mismatch in judged.items() if mismatch}
+    may_be_chance = len(columns) > MOST_MEASURES and len(found) < MANY_COLUMNS * len(columns)
+    yield from (mismatch for index, mismatch in found.items() if not may_be_chance or rules.is_beyond_doubt(index))
 
 
 def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismatch]:
@@ -82,13 +102,15 @@ class _Rules:
         if any(column.treatment.valid for column in self._columns):
             ranges = np.array([column.treatment.tolerated for column in self._columns])
             self._valid = self._all.between(*np.nan_to_num(ranges).T)
-        self._markers = markers.isolated_markers(self._valid)
         self._is_mostly_invalid = self._valid.count < self._all.count / 2
 
         yardsticks = Yardsticks(self._columns)
         low, median, high = (self._valid.quantile(share) for share in (TAIL, 0.5, 1 - TAIL))
         z_low, z_median, z_high = yardsticks.z(np.column_stack([low, median, high])).T
         self._median, self._z_median = median, z_median
+        self._z_of_zero = yardsticks.z(np.zeros((len(columns), 1)))[:, 0]
+        isolated = markers.isolated_markers(self._valid)
+        self._markers = {index: marker for index, marker in isolated.items() if not self._may_be_real(index, marker)}
         has_spread = yardsticks.has_spread
         has_lambda = np.array([column.treatment.has_lambda for column in self._columns])
         with np.errstate(all="ignore"):
@@ -99,6 +121,7 @@ class _Rules:
             self._is_apart = is_in_the_smaller_group & (distance >= APART * self._own_spread)
             self._is_a_little_apart = is_in_the_smaller_group & (distance >= APART_BY_A_USUAL_FACTOR * self._own_spread)
             self._is_far_apart = is_in_the_smaller_group & (distance >= FAR_APART * self._own_spread)
+            self._is_off_center = has_spread & (low > 0) & self._lies_off_center(yardsticks)
         self._is_far = has_spread & (distance >= FAR)
         # Without a λ, long tails are to be expected, and they inflate the std.
         is_unclamped = np.array([column.treatment.winsorize is None for column in self._columns])
@@ -110,15 +133,17 @@ class _Rules:
 
     def suspects(self) -> Bools:
         is_suspect = self._is_mostly_invalid | self._is_all_marker | self._was_constant
-        is_suspect |= self._is_a_little_apart | self._is_far | self._is_wide | self._is_narrow
+        is_suspect |= self._is_a_little_apart | self._is_off_center | self._is_far | self._is_wide | self._is_narrow
+        is_gross = self._is_mostly_invalid | self._is_far | (self._is_apart & (self._own_spread > 0))
+        is_suspect &= is_gross | (self._all.count >= LEAST_VALUES)
         is_suspect[list(self._markers)] = True
         is_fitted = np.array([column.is_fitted for column in self._columns])
-        return np.asarray(is_suspect & is_fitted & (self._all.count >= LEAST_VALUES))
+        return np.asarray(is_suspect & is_fitted & (self._all.count >= FEWEST_VALUES))
 
     def judge(self, index: int) -> Mismatch | None:
         if self._is_mostly_invalid[index]:
             return self._mostly_invalid(index)
-        if self._valid.count[index] < LEAST_VALUES:
+        if self._valid.count[index] < FEWEST_VALUES:
             return None
         if self._was_constant[index]:
             return self._no_longer_constant(index)
@@ -127,6 +152,36 @@ class _Rules:
         if self._is_all_marker[index]:
             return self._marker(index, self._median[index], "marker") if self._is_unusual_constant(index) else None
         return self._misplaced(index)
+
+    def is_beyond_doubt(self, index: int) -> bool:
+        """Even as one of thousands of columns."""
+        marker = self._markers.get(index, self._median[index] if self._is_all_marker[index] else 0)
+        is_gross = self._is_mostly_invalid[index] or self._is_wide[index] or abs(self._z_median[index]) >= FAR_TAIL
+        return bool(is_gross or marker < 0 or marker in markers.UNMISTAKABLE or NEVER_ZERO.search(self._names[index]))
+
+    def _lies_off_center(self, yardsticks: Yardsticks) -> Bools:
+        """With a mean d and a variance v here and elsewhere, this group has (1 - v) / (d² + 1 - v) of all rows."""
+        z = yardsticks.z(np.column_stack([self._valid.quantile(share) for share in units.STAND_INS]))
+        mean, variance = z.mean(axis=1), z.var(axis=1)
+        is_the_smaller_group = mean**2 >= SMALLER_GROUP * (1 - variance)
+        is_the_smaller_group &= np.sign(mean) != yardsticks.side_of_most
+        least = np.maximum(OFF_CENTER, STANDARD_ERRORS / np.sqrt(self._valid.count))
+        return np.asarray(is_the_smaller_group & (np.abs(mean) >= least))
+
+    def _is_manyfold(self, index: int, factor: float) -> bool:
+        if not self._is_off_center[index]:
+            return False
+        low, high = np.quantile(self._valid.column(index), [TAIL, 1 - TAIL], method="nearest")
+        spread = math.log(high / low) / TAILS_APART if low > 0 else math.inf
+        return abs(math.log(factor)) >= max(math.log(ORDER_OF_MAGNITUDE), MANYFOLD_APART * spread)
+
+    def _may_be_real(self, index: int, marker: float) -> bool:
+        """By Cantelli's inequality, at most 1 / (1 + z²) of the pooled values can be as low as 0."""
+        if marker != 0:
+            return False
+        share = np.mean(self._valid.column(index) == 0)
+        is_rarer_elsewhere = 1 / (1 + self._z_of_zero[index] ** 2) < share / 2
+        return bool(share >= OFTEN and not is_rarer_elsewhere and not NEVER_ZERO.search(self._names[index]))
 
     def _mostly_invalid(self, index: int) -> Mismatch:
         name, column, values = self._names[index], self._columns[index], self._all.column(index)
@@ -197,14 +252,15 @@ class _Rules:
         is_apart = self._is_far_apart[index] if self._has_zeros[index] else self._is_apart[index]
         is_clearly_off = is_apart or self._is_far[index]
         may_be_off = self._is_a_little_apart[index] and units.usual_conversions(name)
-        if self._median[index] == 0 or not (is_clearly_off or may_be_off):
+        if self._median[index] == 0 or not (is_clearly_off or may_be_off or self._is_off_center[index]):
             return None
         factor = units.estimate_factor(self._columns[index], self._valid.column(index))
         if not _is_another_unit(factor):
             return None
         if is_clearly_off and units.are_two_temperature_scales(self._median[index], factor):
             return Mismatch.of(name, "temperature", detail)
-        if is_clearly_off or units.nearest_conversion(name, factor):
+        is_usual = may_be_off and units.nearest_conversion(name, factor)
+        if is_clearly_off or is_usual or self._is_manyfold(index, factor):
             return Mismatch.of(name, "unit", detail, factor)
         return None
 
