@@ -21,7 +21,7 @@ from securefedyj.infra.report.sample import Sample
 from securefedyj_core.errors import ContradictedFit, SuspectValues
 from securefedyj_core.job.columns import Kind
 from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.stops import NEVER_ACCEPTED, RECIPES_FAULTS, problems_by_center, refusal
+from securefedyj_core.job.stops import RECIPES_FAULTS, is_a_stop, problems_by_center, refusal
 from securefedyj_core.names import match
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import FittedRecipe
@@ -135,8 +135,7 @@ def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismat
     return [
         each
         for each in found
-        if each.cause in NEVER_ACCEPTED
-        or not (fitted.columns[each.column].treatment.accept or table.options.accepts(each.column))
+        if is_a_stop(each.cause, fitted.columns[each.column].treatment.accept or table.options.accepts(each.column))
     ]
 
 

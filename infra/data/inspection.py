@@ -17,7 +17,7 @@ from securefedyj.infra.report.comparison import Comparison
 from securefedyj.infra.report.mismatches import Mismatch
 from securefedyj.infra.report.rules import LEAST_VALUES
 from securefedyj.infra.report.units import standard_unit
-from securefedyj_core.job.stops import NEVER_ACCEPTED, Checked, label_digest
+from securefedyj_core.job.stops import Checked, is_a_stop, label_digest
 from securefedyj_core.names import folded, match
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import ColumnFindings, FittedColumn
@@ -138,7 +138,7 @@ class Inspection:
         found: dict[str, Mismatch] = {}
         of_values = [*self._comparison.mismatches(), *self._of_codes()]
         for each in [*self._of_shape(), *self._of_units(), *of_values, *self._of_the_split()]:
-            if each.cause in NEVER_ACCEPTED or not self._accepts(each.column):
+            if is_a_stop(each.cause, self._accepts(each.column)):
                 found.setdefault(each.column, each)
         return list(found.values())
 

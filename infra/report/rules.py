@@ -49,8 +49,10 @@ MANY_COLUMNS = 0.1
 # Zeros in this share of the rows are mostly real, as of a drug that many do not get.
 OFTEN = 0.35
 NEVER_ZERO = re.compile(
-    r"chol|[hl]dl|glucose|creat|sodium|potassium|albumin|h(a?emoglobin|g?b)\b|pressure|bps?\b|bmi|weight|height"
-    r"|pulse|heart.?rate|temp",
+    r"((total|serum|plasma|blood|fasting|body|resting|systolic|diastolic)[\W_]?)*"
+    r"(chol(esterol)?|[hl]dl|glucose|creat(inine)?|sodium|potassium|albumin|ha?emoglobin|hg?b|hba1c|pressure"
+    r"|[sd]?bp|trestbps|bmi|weight|height|pulse|heart[\W_]?rate|temp(erature)?)"
+    r"([\W_]+(kg|cm|mmhg|bpm|(mg|g|mmol|umol)[\W_]?d?l)\W?)?",
     re.IGNORECASE,
 )
 FLAG_TOLERANCE = 0.25  # the mean and std are published to half a standard error
@@ -157,7 +159,9 @@ class _Rules:
         """Even as one of thousands of columns."""
         marker = self._markers.get(index, self._median[index] if self._is_all_marker[index] else 0)
         is_gross = self._is_mostly_invalid[index] or self._is_wide[index] or abs(self._z_median[index]) >= FAR_TAIL
-        return bool(is_gross or marker < 0 or marker in markers.UNMISTAKABLE or NEVER_ZERO.search(self._names[index]))
+        return bool(
+            is_gross or marker < 0 or marker in markers.UNMISTAKABLE or NEVER_ZERO.fullmatch(self._names[index])
+        )
 
     def _lies_off_center(self, yardsticks: Yardsticks) -> Bools:
         """With a mean d and a variance v here and elsewhere, this group has (1 - v) / (d² + 1 - v) of all rows."""
@@ -181,7 +185,7 @@ class _Rules:
             return False
         share = np.mean(self._valid.column(index) == 0)
         is_rarer_elsewhere = 1 / (1 + self._z_of_zero[index] ** 2) < share / 2
-        return bool(share >= OFTEN and not is_rarer_elsewhere and not NEVER_ZERO.search(self._names[index]))
+        return bool(share >= OFTEN and not is_rarer_elsewhere and not NEVER_ZERO.fullmatch(self._names[index]))
 
     def _mostly_invalid(self, index: int) -> Mismatch:
         name, column, values = self._names[index], self._columns[index], self._all.column(index)
@@ -219,6 +223,8 @@ class _Rules:
     def _is_unusual_constant(self, index: int) -> bool:
         """All zeros are nothing special in a flag, or in a count that is mostly zero everywhere."""
         column = self._columns[index]
+        if NEVER_ZERO.fullmatch(self._names[index]) and self._median[index] <= 0:
+            return True
         if math.isnan(self._z_median[index]):
             # The fit published λ at most. Were 0 the usual value, the long tail above it would make λ negative.
             is_zero = self._median[index] == 0

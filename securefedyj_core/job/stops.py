@@ -50,7 +50,8 @@ WORDS: dict[Cause, str] = {
     "marker": "one repeated value looks like a marker for a missing value. If it is one, list it under `missing`.",
     "stated unit": "the file states several units for it, or another than the recipe or the other centers. "
     "Convert it with the read option `factor`, or in the export.",
-    "invalid": "most of its values lie outside `valid`, and would count as missing. Check its unit and its markers.",
+    "invalid": "most of its values lie outside `valid`, and would count as missing. "
+    "Check its markers and its unit, which the read option `factor` converts.",
     "invalid unit": "most of its values lie outside `valid`, as if in another unit. "
     "Convert it with the read option `factor`.",
     "invalid marker": "most of its values lie outside `valid`, and look like a marker for a missing value. "
@@ -79,6 +80,7 @@ WORDS: dict[Cause, str] = {
 }
 # These values would get no feature, so only `unlisted` can settle them.
 NEVER_ACCEPTED: tuple[Cause, ...] = ("unlisted", "flag")
+HARMLESS: tuple[Cause, ...] = ("invalid marker",)  # `valid` already makes it missing, so it is only reported
 RECIPES_FAULTS: tuple[Cause, ...] = ("flattened",)  # these rows do not contradict the fit
 ACCEPT = "If the values are as they should be, say so with `accept`."
 MOST_SENTENCES = 20
@@ -95,6 +97,10 @@ class Checked(Record):
     problems: tuple[Problem, ...] = ()
     codes: dict[str, dict[str, str]] = Field(default={})  # by column and `label_digest`: the code of a value label
     units: dict[str, str] = Field(default={})  # by column: the unit that its file states, where the recipe has none
+
+
+def is_a_stop(cause: Cause, is_accepted: bool) -> bool:
+    return cause in NEVER_ACCEPTED or not (is_accepted or cause in HARMLESS)
 
 
 def label_digest(job: str, label: str) -> str:

@@ -1,8 +1,6 @@
 """A center learns that its data are off, and is left in peace when they are not."""
 
 import pickle
-import re
-import warnings
 from functools import cache
 from io import BytesIO
 
@@ -43,12 +41,9 @@ def patients(rows=200, seed=0):
     )
 
 
-def simulated(centers, **terms):
-    """The parameters, and the warnings."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        parameters = securefedyj.simulate(centers, **terms)
-    return parameters, [str(warning.message) for warning in caught]
+def accepted(centers, **terms):
+    """The parameters, whatever the values are."""
+    return securefedyj.simulate(centers, read={"accept": ["all"]}, **terms)
 
 
 @cache
@@ -64,20 +59,18 @@ def heart():
     return {name: pd.read_csv(shared(f"data/heart/{name}.csv"), na_values="?") for name in HOSPITALS}
 
 
-def test_only_the_hospital_with_cholesterol_in_mmol_is_warned_and_told_the_factor():
+def test_only_the_hospital_with_cholesterol_in_mmol_is_told_the_factor():
     tables = {name: table.assign(chol=table["chol"].replace(0, np.nan)) for name, table in heart().items()}
     tables["cleveland"]["chol"] /= 38.67
-    parameters, (warning,) = simulated(tables, exclude=["num"])
-    assert warning.startswith('cleveland: column "chol"')
-    assert re.findall(r"\d+\.?\d*", warning) == ["38.67"]
-    assert parameters.check(tables["cleveland"])["factor"].to_dict() == {"chol": 38.67}
+    parameters = accepted(tables, columns=["age", "chol", "thalach"])
+    factors = {name: parameters.check(table)["factor"].to_dict() for name, table in tables.items()}
+    assert factors == {name: {} for name in HOSPITALS} | {"cleveland": {"chol": 38.67}}
 
 
 @pytest.mark.parametrize("standardize", [True, False])
 def test_of_the_heart_hospitals_only_the_undeclared_zeros_raise_an_alarm(standardize):
-    _, told = simulated(heart(), exclude=["num"], standardize=standardize)
-    assert [warning.split(": ")[:2] for warning in told] == [[name, 'column "chol"'] for name in HOSPITALS[2:]]
-    assert all("marker" in warning and not re.search(r"\d", warning) for warning in told)
+    parameters = accepted(heart(), exclude=["num"], standardize=standardize, exact=True)
+    assert [causes(parameters, table) for table in heart().values()] == [{}, {}, {"chol": "marker"}, {"chol": "marker"}]
 
 
 @pytest.mark.parametrize(
@@ -95,7 +88,7 @@ def test_of_the_heart_hospitals_only_the_undeclared_zeros_raise_an_alarm(standar
 def test_a_wrong_unit_shows_under_every_scaler(keys):
     centers = [patients(seed=seed)[["chol"]] for seed in range(3)]
     centers[2] = centers[2] / 38.67
-    parameters, _ = simulated(centers, recipe={"numbers": keys})
+    parameters = accepted(centers, recipe={"numbers": keys})
     assert parameters.check(centers[2])["factor"].to_dict() == {"chol": 38.67}
     assert parameters.check(centers[0]).empty
 
@@ -103,9 +96,9 @@ def test_a_wrong_unit_shows_under_every_scaler(keys):
 def test_pounds_and_fahrenheit_show_though_they_are_part_of_the_fit():
     centers = [patients(seed=seed)[["weight", "temp"]] for seed in range(4)]
     centers[3] = centers[3] * [2.205, 1.8] + [0, 32]
-    parameters, told = simulated(centers)
+    parameters = accepted(centers)
     assert causes(parameters, centers[3]) == {"weight": "unit", "temp": "temperature"}
-    assert [warning[:8] for warning in told] == ["center 4"] * 2
+    assert all(parameters.check(table).empty for table in centers[:3])
 
 
 @pytest.mark.parametrize(
@@ -131,7 +124,7 @@ def test_a_new_table_is_told_the_likely_cause(column, change, cause):
 
 
 def test_a_column_that_was_constant_in_the_fit_is_named_when_it_varies():
-    parameters = securefedyj.simulate([pd.DataFrame({"dose": [5.0] * 30})] * 2)
+    parameters = securefedyj.simulate([pd.DataFrame({"dose": [5.0] * 30})] * 2, exact=True)
     assert causes(parameters, pd.DataFrame({"dose": np.arange(30.0)})) == {"dose": "constant"}
 
 
@@ -141,22 +134,23 @@ def test_one_patient_few_patients_and_stray_values_raise_no_alarm():
     assert sound_fit().check(table[:0]).index.name == "column"
     for seed in range(20):
         assert sound_fit().check(patients(20, seed)).empty
-    table.loc[0, ["chol", "weight", "ward"]] = [9999, 0, "x"]
+    table.loc[0, ["chol", "weight"]] = [9999, 0]
     assert sound_fit().check(table.assign(temp=np.nan)).empty
 
 
-def test_a_flag_that_is_always_0_at_one_center_is_no_marker():
-    centers = [pd.DataFrame({"male": np.resize(cells, 60)}) for cells in ([0], [1], [1, 1, 0])]
-    assert simulated(centers)[1] == []
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_flag_that_is_always_0_at_one_center_is_no_marker(exact):
+    centers = [pd.DataFrame({"male": np.resize(cells, 60)}) for cells in ([0], [1, 1, 1, 1, 0], [1, 1, 0])]
+    assert securefedyj.simulate(centers, exact=exact).feature_names == ["male"]
 
 
 def test_centers_that_are_split_by_tumour_size_raise_no_alarm():
     table = load_breast_cancer(as_frame=True).data.sort_values("mean radius")
-    assert simulated([table[:313], table[313:484], table[484:]])[1] == []
+    assert len(securefedyj.simulate([table[:313], table[313:484], table[484:]]).feature_names) == 30
 
 
 def test_partitions_that_are_each_too_small_to_judge_are_judged_together():
-    fitted, table = fitted_recipe(sound_fit()), patients(60).assign(smoker=2, chol=0)
+    fitted, table = fitted_recipe(sound_fit()), patients(60).assign(weight=0, temp=999)
     parts = [
         write_features(open_for(fitted, table[start : start + 15]), fitted, BytesIO(), WriteOptions("csv"))
         for start in range(0, 60, 15)
@@ -164,15 +158,15 @@ def test_partitions_that_are_each_too_small_to_judge_are_judged_together():
     total, *others = pickle.loads(pickle.dumps(parts))
     for other in others:
         total.merge(other)
-    assert parts[0].warnings == []
+    assert parts[0].comparison.mismatches() == []
     assert [each.detail for each in total.mismatches] == sound_fit().check(table)["detail"].tolist()
-    assert len(total.warnings) == 2
+    assert len(total.mismatches) == 2
 
 
-def test_a_private_simulation_gives_no_warning_that_depends_on_the_rows(monkeypatch):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_private_simulation_neither_stops_nor_warns_for_its_rows(monkeypatch):
     seed_noise(monkeypatch)
     centers = [patients(1000, seed)[["chol"]] for seed in range(3)]
     centers[2].loc[:99, "chol"] = 0
-    parameters, told = simulated(centers, recipe={"privacy": {"epsilon": 1.0}})
-    assert told == []
+    parameters = securefedyj.simulate(centers, recipe={"privacy": {"epsilon": 1.0}})
     assert causes(parameters, centers[2]) == {"chol": "marker"}

@@ -20,7 +20,7 @@ RECIPE = {
         "crp": {"unit": "mg/L", "missing": [-1], "valid": [0, 500], "winsorize": [0.05, 0.95], "impute": "median"},
         "ferritin": {"unit": "µg/L", "clip": 2},
         "glucose": {"unit": "mg/dL"},
-        "ward": {"kind": "category", "levels": ["icu", "surgery", "medicine"]},
+        "ward": {"kind": "category", "levels": ["icu", "surgery", "medicine"], "unlisted": "missing"},
         "lactate": {"most_missing": 0.5},
     }
 }
@@ -50,13 +50,13 @@ def command(*words):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("apply")
     with pytest.warns(UserWarning, match="lactate"):
-        parameters = securefedyj.simulate([made_up(1), made_up(2)], recipe=RECIPE)
+        parameters = securefedyj.simulate([made_up(1), made_up(2)], recipe=RECIPE, exact=True, policy={})
     parameters.version = "20260105T020000Z-4f1c9a07be52"
     parameters.save(folder / "params.json")
     table = made_up(0)
     table.assign(glucose=(table["glucose"] / 18.02).round(1)).to_csv(folder / "lakeside.csv", index=False)
     outputs = ["--out", folder / "out.csv", "--report", folder / "report.html"]
-    apply(command("apply", folder / "params.json", folder / "lakeside.csv", *outputs))
+    apply(command("apply", folder / "params.json", folder / "lakeside.csv", *outputs, "--accept=glucose"))
     return folder
 
 
@@ -91,14 +91,18 @@ def test_the_report_names_its_origin_and_puts_warnings_first(folder):
         assert words in top
 
 
-def test_a_fitted_outcome_is_warned_of_and_gets_no_best_fit(tmp_path):
+def test_the_report_shows_options_as_code_and_no_backtick(folder):
+    page = (folder / "report.html").read_text("utf-8")
+    assert "<code>factor</code>" in page and "<code>most_missing</code>" in page and "`" not in page
+
+
+def test_an_outcome_that_is_fitted_on_request_gets_no_best_fit(tmp_path):
     files = [tmp_path / f"{name}.csv" for name in "ab"]
     for file in files:
         pd.DataFrame({"outcome": np.resize([0, 1, 1], 60)}).to_csv(file, index=False)
-    simulate(command("simulate", *files, "--out", tmp_path / "out"))
+    simulate(command("simulate", *files, "--columns=outcome", "--out", tmp_path / "out"))
     page = (tmp_path / "out/a.report.html").read_text("utf-8")
-    assert "like an id or a label" in page.partition('class="notice"')[0]
-    assert "best fit" not in page
+    assert "few values" in page and "best fit" not in page
 
     outputs = ["--out", tmp_path / "z.csv", "--report", tmp_path / "z.html"]
     apply(command("apply", tmp_path / "out/params.json", files[0], *outputs))

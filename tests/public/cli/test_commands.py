@@ -57,8 +57,9 @@ def test_every_command_has_help(command, words):
 def test_files_without_a_header_give_the_reference_parameters(command):
     files = [shared(f"data/heart/processed.{name}.data") for name in ("cleveland", "hungarian", "switzerland", "va")]
     expected = cases.load("real")["heart"]
-    status, printed = command("simulate", *files, "--names", ",".join(expected), "--out", "out", "--exact")
-    assert status is None and 'warning: processed.cleveland: column "num"' in printed
+    flags = ["--out=out", "--exact", "--accept=chol"]
+    status, printed = command("simulate", *files, "--names", ",".join(expected), *flags)
+    assert status is None and "warning" not in printed
     for name, column in stored().items():
         cases.assert_agrees(column, expected[name], name)
     assert len(pd.read_csv("out/processed.va.csv")) == 200
@@ -113,7 +114,8 @@ def test_two_centers_get_a_helper_and_other_columns_keep_their_text(command):
     assert status is None and "helper" in printed
     (lam,) = securefedyj.ExpYJ().fit([[1.5], [9], [4], [0.5]]).lambdas_
     a, b = (pd.read_csv(f"out/{name}.csv", dtype=str, keep_default_na=False) for name in "ab")
-    assert list(a["id"]) == ["007", "012", "013"] and list(a["note"]) == ["x, y", "NA", "=1+1"] and a["Dose"][1] == ""
+    assert list(a["id"]) == ["007", "012", "013"] and list(a["note"]) == ["x, y", "NA", "'=1+1"]
+    assert a["Dose"][1] == ""
     assert list(b) == ["note", "Dose", "id"] and float(b["Dose"][0]) == pytest.approx((5**lam - 1) / lam, rel=1e-8)
     assert list(json.loads(Path("out/run.json").read_text())["parties"]) == ["a", "b", "helper"]
     assert sorted(path.name for path in Path("out").iterdir()) == [
@@ -139,15 +141,55 @@ def test_apply_repeats_the_fits_output_and_inverts_it(command):
     assert not Path("y.csv").exists() and Path(far).read_text() == "x\n-1e9\n0\n"
 
 
-def test_columns_that_look_like_an_id_or_a_label_get_a_warning(command):
+def test_a_fit_prints_its_result_and_one_line_on_what_passes_through(command):
     random = np.random.default_rng(0)
-    columns = {"PatientID": random.integers(1e6, size=90), "row": range(90), "lipid": random.gamma(2, size=90)}
-    table = pd.DataFrame(columns | {"smoker": random.integers(2, size=90), "stage": random.integers(4, size=90)})
-    files = write(a=table[:45].to_csv(index=False), b=table[45:].to_csv(index=False))
-    assert (
-        'warning: b: columns "PatientID", "row", "stage": fitted'
-        in command("simulate", *files, "--out=out", "--exact")[1]
-    )
+    columns = {"PatientID": random.integers(1e6, size=90), "lipid": random.gamma(2, size=90), "note": "seen"}
+    table = pd.DataFrame(columns | {"time_days": random.integers(900, size=90), "event": random.integers(2, size=90)})
+    files = write(**{name: table[start::3].to_csv(index=False) for start, name in enumerate("abc")})
+    header, lipid, wrote, note = command("simulate", *files, "--out=out")[1].splitlines()
+    assert (header.split()[1], lipid.split()[0], wrote) == ("lambda", "lipid", "Wrote out.")
+    assert note.startswith('note: columns "PatientID", "time_days", "event": not fitted')
+    written = pd.read_csv("out/a.csv").drop(columns="lipid")
+    pd.testing.assert_frame_equal(written, table[::3].drop(columns="lipid").reset_index(drop=True))
+
+    assert command("simulate", *files, "--out=asked", "--columns=lipid,time_days")[0] is None
+    assert list(stored("asked")) == ["lipid", "time_days"]
+
+
+@pytest.fixture
+def one_in_mmol(command):
+    random = np.random.default_rng(0)
+    tables = {name: pd.DataFrame({"chol": random.lognormal(5.4, 0.2, 60).round()}) for name in "abc"}
+    tables["c"] /= 38.67
+    return write(**{name: table.to_csv(index=False) for name, table in tables.items()})
+
+
+def test_a_stop_after_the_fit_writes_nothing_and_leaves_the_factor_in_the_centers_log(command, one_in_mmol):
+    error, printed = command("simulate", *one_in_mmol, "--out=out")
+    message, _, log = error.rpartition(" ")
+    assert message.startswith('error: c: column "chol"') and "--factor CENTER:COLUMN=NUMBER" in message
+    assert not re.search(r"\d", message + printed) and "38.67" in Path(log).read_text()
+    assert [path.name for path in Path().iterdir() if path.suffix not in (".csv", ".log")] == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "settles"),
+    [
+        *((f"--accept={target}", True) for target in ("chol", "c:chol", "c:all", "all")),
+        ("--factor=c:chol=38.67", True),
+        ("--accept=a:chol", False),
+    ],
+)
+def test_accept_and_factor_settle_a_stop_at_the_center_that_they_name(command, one_in_mmol, flag, settles):
+    error, printed = command("simulate", *one_in_mmol, "--out=out", "--no-report", flag)
+    assert (error is None) == Path("out").exists() == settles and "warning" not in printed
+
+
+def test_apply_refuses_a_table_in_another_unit(command, one_in_mmol):
+    assert command("simulate", *one_in_mmol, "--out=out", "--no-report", "--factor=c:chol=38.67")[0] is None
+    error, _ = command("apply", "out/params.json", "c.csv", "--out=z.csv")
+    assert "38.67" in error and "--factor COLUMN=NUMBER" in error and not Path("z.csv").exists()
+    assert command("apply", "out/params.json", "c.csv", "--out=z.csv", "--accept=chol")[0] is None
 
 
 GOOD = "x,y\n1,2\n3,5\n4,9\n"

@@ -67,7 +67,7 @@ def test_a_draft_guesses_each_kind_and_fits(drafted):
         "sodium": {"missing": [-999]},
         "smoker": {"kind": "flag", "impute": "most-frequent"},
         "sex": {"kind": "flag", "levels": ["F", "M"], "impute": "most-frequent"},
-        "ward": {"kind": "category"},
+        "ward": {"kind": "category", "unlisted": "other"},
         "outcome": {"kind": "passthrough"},
     }
     document["columns"]["ward"]["levels"] = levels
@@ -118,7 +118,7 @@ def test_check_lists_the_problems_of_the_recipe_and_of_the_table_at_once(recipe,
         by = "patient"
         test = 0.2"""
     )
-    with pytest.raises(InputError, match="5 problems"):
+    with pytest.raises(InputError, match="6 problems"):
         recipe("check", tmp_path / "recipe.toml", tmp_path / "table.csv")
     said = capsys.readouterr().err
     for words in ("`impute`", "above 0", 'nearest is "smoker"', '"sex" holds text', "[split]", '"medicine"'):

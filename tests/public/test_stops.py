@@ -1,0 +1,305 @@
+"""Values that would give wrong features stop a fit, and clean data never do."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+from securefedyj import simulate
+from securefedyj.infra.data import inspection
+from securefedyj.infra.data.checking import table_problems
+from securefedyj.infra.data.tables import ReadOptions, open_frame
+from securefedyj.infra.report.units import standard_unit
+from securefedyj_core.errors import ContradictedFit, SuspectValues
+from securefedyj_core.job.simulation import Simulation
+from securefedyj_core.recipe.request import Request
+from securefedyj_core.recipe.roles import not_features, patient_column
+from tests.cases import HEART
+from tests.core.privacy.seeding import seed_noise
+from tests.shared import SHARED, shared
+
+pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.filterwarnings("error::RuntimeWarning")]
+
+ROWS = 80
+UCI = sorted(path.stem for path in SHARED.glob("data/uci/*.csv"))
+
+
+def centers(rows=ROWS, **changes):
+    """Three clean tables. A change is a function of a center's table."""
+    random = np.random.default_rng(0)
+    tables = {}
+    for name in "abc":
+        table = pd.DataFrame(
+            {"crp": random.lognormal(2, 1.1, rows).round(2), "na": random.normal(140, 4, rows).round()}
+        )
+        tables[name] = changes.get(name, changes.get("every", lambda table: table))(table)
+    return tables
+
+
+def with_cells(column, cells):
+    return lambda table: table.assign(**{column: np.resize(cells, len(table))})
+
+
+def with_marker(marker, rows=8):
+    return lambda table: table.assign(na=table["na"].mask(table.index < rows, marker))
+
+
+@pytest.fixture
+def no_share_is_sent(monkeypatch):
+    monkeypatch.setattr(Simulation, "finish", lambda *_: pytest.fail("The fit began."))
+
+
+def problems(table, recipe=None, **read):
+    return table_problems(open_frame(table, ReadOptions(**read)), Request(recipe=recipe))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("id", "PatientID", "patient_id", "Unnamed: 0", "MRN", "USUBJID", "SUBJID", "SITEID", "LBSEQ", "SEQN"),
+        *("patientunitstayid", "patienthealthsystemstayid", "uniquepid", "hospitalid", "wardid", "labid"),
+        *("subject_id", "HADM_ID", "icustay_id", "itemid", "person_id", "visit_occurrence_id", "gender_concept_id"),
+        *("outcome", "Label", "target", "y", "event", "DEATH_EVENT", "mortality_30d", "hospital_expire_flag", "CNSR"),
+        *("time_days", "OS_MONTHS", "OS.time", "futime", "survival_time", "days_to_death", "visit_date", "DOB"),
+    ],
+)
+def test_ids_outcomes_survival_times_and_dates_are_no_features(name):
+    assert not_features([name, "crp"]) == {name}
+
+
+def test_measures_with_similar_names_stay_features():
+    names = ["lipid", "LIPID", "uric_acid", "fluid", "covid", "ID1", "PID1", "age_at_diagnosis", "nyha_class", "time"]
+    names += ["days_since_start_date", "prothrombin_time", "dead_space", "smoking_status", "timestamp", "x", "y", "NO"]
+    assert not_features(names) == set()
+    assert not_features(["time", "status", "age"]) == {"time", "status"}
+    assert patient_column(["site_id", "hadm_id", "subject_id"]) == "subject_id"
+    assert patient_column(["site_id", "STUDYID", "wardid"]) is None
+
+
+def test_a_recipe_can_ask_for_an_outcome_by_name():
+    tables = centers(every=with_cells("event", [0, 1]))
+    assert simulate(tables, recipe={}).feature_names == ["crp", "na"]
+    assert "event" in simulate(tables, recipe={"columns": {"event": {"kind": "flag"}}}).feature_names
+
+
+def test_the_problems_of_all_centers_come_at_once_with_no_value(no_share_is_sent):
+    def flagged(change, cells):
+        return lambda table: with_cells("smoker", cells)(change(table))
+
+    tables = centers(
+        a=flagged(with_marker(-999, rows=1), [0, 1]),
+        b=flagged(lambda table: table, [0, 1]),
+        c=flagged(with_marker(0), [0] * 79 + [7]),
+    )
+    with pytest.raises(SuspectValues, match='At a, column "na".*marker.*At c, column "na".*"smoker".*flag') as stop:
+        simulate(tables, recipe={"columns": {"smoker": {"kind": "flag"}}})
+    assert stop.value.party == "a, c" and not re.search(r"\d", str(stop.value))
+    assert "-999" in stop.value.detail and '"7"' in stop.value.detail
+
+
+def test_both_heart_hospitals_that_write_0_for_no_cholesterol_are_named_before_any_share(no_share_is_sent):
+    with pytest.raises(SuspectValues, match=r'^zurich, long_beach: column "chol": one repeated value'):
+        simulate({name: shared(f"data/heart/{name}.csv") for name in HEART})
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"read": {"accept": ["NA"]}},
+        {"read": {"accept": ["crp"], "c": {"accept": ["na"]}}},
+        {"read": {"accept": ["na"], "c": {"accept": ["crp"]}}},
+        {"recipe": {"numbers": {"accept": True}}},
+        {"recipe": {"columns": {"na": {"accept": True}}}},
+        {"recipe": {"columns": {"na": {"missing": [0]}}}},
+        {"recipe": {"columns": {"na": {"valid": [100, 180]}}}},
+    ],
+    ids=str,
+)
+def test_a_marker_is_settled_by_accept_missing_or_valid(terms):
+    assert "na" in simulate(centers(c=with_marker(0, rows=50)), **terms).feature_names
+
+
+def test_a_column_can_opt_out_of_the_accept_of_all_numbers(no_share_is_sent):
+    with pytest.raises(SuspectValues, match="marker"):
+        simulate(centers(c=with_marker(0)), recipe={"numbers": {"accept": True}, "columns": {"na": {"accept": False}}})
+
+
+def test_only_unlisted_settles_an_unlisted_value():
+    tables = centers(every=with_cells("ward", ["icu", "er"]), c=with_cells("ward", ["icu"] * 79 + ["day"]))
+    ward = {"kind": "category", "levels": ["icu", "er"]}
+    with pytest.raises(SuspectValues, match=r'^c: column "ward".*unlisted'):
+        simulate(tables, recipe={"columns": {"ward": ward}}, read={"accept": ["all"]})
+    assert "ward_other" in simulate(tables, recipe={"columns": {"ward": ward | {"unlisted": "other"}}}).feature_names
+
+
+@pytest.mark.parametrize("factor", [0.1, 10, 1000])
+def test_only_the_center_with_another_unit_contradicts_the_fit(factor):
+    with pytest.raises(ContradictedFit, match=r'^c: column "crp".*another unit'):
+        simulate(centers(200, c=lambda table: table.assign(crp=table["crp"] * factor)))
+
+
+def test_a_gross_fault_shows_in_a_dozen_rows():
+    with pytest.raises(ContradictedFit, match=r'^c: column "crp"'):
+        simulate(centers(c=lambda table: table[:12].assign(crp=table["crp"] * 1000)))
+
+
+def test_a_unit_is_the_same_however_it_is_spelled():
+    for same in (["µg/L", "ug/l", "ng/mL", "mcg/L"], ["mm Hg", "mm[Hg]"], ["IU/L", "U/l"], ["yrs", "Years"]):
+        assert len(set(map(standard_unit, same))) == 1 and standard_unit(same[0])
+    assert len(set(map(standard_unit, ["mg/L", "mg/dL", "mmol/L", "kg", "lb", "cm", "m", "points"]))) == 8
+
+
+def test_files_that_state_different_units_stop_without_a_recipe():
+    tables = centers(every=with_cells("crp_unit", ["mg/L", "mg/l"]), c=with_cells("crp_unit", ["mg/dL"]))
+    with pytest.raises(SuspectValues, match=r'^c: column "crp": the file states'):
+        simulate(tables)
+    tables["c"]["crp"] /= 10
+    assert "crp" in simulate(tables, read={"c": {"factor": {"crp": 10}}}).feature_names
+
+
+def test_a_unit_in_the_header_or_several_in_one_column_are_found():
+    table, recipe = centers()["a"], {"columns": {"crp": {"unit": "mg/L"}}}
+    assert "mg/dL" in problems(table.rename(columns={"crp": "CRP (mg/dL)"}), recipe, rename={"CRP (mg/dL)": "crp"})[0]
+    assert "mg/L and mg/dL" in problems(with_cells("crp_units", ["mg/L", "mg/dL"])(table), factor={"crp": 10})[0]
+    assert problems(with_cells("crp_unit", ["µg/mL"])(table), recipe) == []
+
+
+@pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.parametrize("exposed", [3, 15])
+def test_winsorising_must_not_flatten_a_column(exact, exposed):
+    tables = centers(200, every=with_cells("pack_years", [*range(1, exposed + 1), *[0] * (200 - exposed)]))
+    with pytest.raises(SuspectValues, match=r'"pack_years".*`winsorize`') as stop:
+        simulate(tables, recipe={"numbers": {"winsorize": [0.1, 0.9]}}, exact=exact)
+    assert not isinstance(stop.value, ContradictedFit)
+
+
+def test_a_constant_column_may_be_winsorised():
+    recipe = {"numbers": {"winsorize": [0.1, 0.9]}}
+    assert "dose" in simulate(centers(every=with_cells("dose", [5])), recipe=recipe, exact=True).feature_names
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_collapse_without_scaling_stops_the_fit(exact):
+    tables = centers(every=lambda table: table.assign(year=2000 + table["crp"].clip(upper=40).round()))
+    with pytest.raises(ContradictedFit, match=r'column "year": without scaling'):
+        simulate(tables, standardize=False, exact=exact)
+
+
+@pytest.mark.parametrize(
+    ("value", "test"), [("valuenum", "itemid"), ("LBSTRESN", "LBTESTCD"), ("AVAL", "PARAMCD"), ("value", "variable")]
+)
+def test_a_long_table_is_refused_unless_it_has_one_test(value, test):
+    table = centers()["a"].rename(columns={"crp": value})
+    assert "Pivot" in problems(with_cells(test, ["50912", "50983"])(table))[0]
+    assert problems(with_cells(test, ["50912"])(table)) == []
+
+
+def test_a_count_matrix_is_refused_either_wrong_way_round(tmp_path):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(90, (30, 40)), [f"ENSG{gene:011}" for gene in range(30)])
+    for name in "ab":
+        counts.add_prefix(name).to_csv(tmp_path / f"{name}.csv", index_label="name")
+        counts.add_prefix(name).T.to_csv(tmp_path / f"{name}.right.csv", index_label="sample")
+    with pytest.raises(SuspectValues, match="wrong way round"):
+        simulate([tmp_path / "a.csv", tmp_path / "b.csv"])
+    with pytest.raises(SuspectValues, match="wrong way round"):
+        simulate([tmp_path / "a.right.csv", tmp_path / "b.right.csv"], read={"transposed": True})
+    assert problems(with_cells("gene", ["BRCA1", "BRCA2"])(centers()["a"]).iloc[:, ::-1]) == []
+
+
+def test_row_numbers_and_dates_under_other_names_stop_unless_asked_for():
+    table = centers()["a"].assign(seen=20240101 + np.arange(ROWS) % 28)
+    table.insert(0, "lfd", range(1, ROWS + 1))
+    assert "numbers the rows" in problems(table)[0]
+    assert problems(table, {"columns": {"lfd": {}, "seen": {}}}) == []
+
+
+def test_one_label_under_two_codes_names_the_odd_center(tmp_path, no_share_is_sent):
+    for name, table in centers(every=with_cells("sex", [1, 2])).items():
+        labels = {1: "female", 2: "male"} if name == "c" else {1: "Male", 2: "Female"}
+        pyreadstat.write_sav(table, str(tmp_path / f"{name}.sav"), variable_value_labels={"sex": labels})
+    with pytest.raises(SuspectValues, match=r'^c: column "sex": a value label'):
+        simulate({name: tmp_path / f"{name}.sav" for name in "abc"})
+
+
+def test_a_split_needs_by_only_where_a_patient_repeats():
+    table, split = centers()["a"].assign(site_id=7, subject_id=range(ROWS)), {"test": 0.2, "folds": 5}
+    assert problems(table, {"split": split}) == []
+    visits = pd.concat([table, table[:1]])
+    assert "`by`" in problems(visits, {"split": split})[0]
+    assert problems(visits, {"split": split | {"by": "subject_id"}}) == []
+    assert problems(visits[-12:], {"split": split | {"by": "subject_id"}}) == []
+    assert "so few different values" in problems(visits, {"split": split | {"by": "site_id"}})[0]
+
+
+def test_patients_are_sampled_in_bounded_memory_and_across_partitions(monkeypatch):
+    monkeypatch.setattr(inspection, "MOST_GROUPS", 20)
+    first, second = inspection.Groups(), inspection.Groups()
+    for groups in (first, second):
+        groups.add([inspection.Labels([f"P{number}" for number in range(500)], np.arange(500))])
+    assert first.rows.tolist() == [1] * 20
+    first.merge(second)
+    assert first.rows.tolist() == [2] * 20
+
+
+def test_no_value_stops_a_private_fit_though_the_center_can_list_its_problems(monkeypatch):
+    seed_noise(monkeypatch)
+    flag = with_cells("smoker", [0, 1])
+    tables = centers(1000, every=flag, c=lambda table: with_marker(-999)(with_cells("smoker", [0, 1, 7])(table)))
+    recipe = {"privacy": {"epsilon": 1.0}, "columns": {"smoker": {"kind": "flag"}}}
+    assert simulate(tables, recipe=recipe).privacy
+    assert sorted(line.split('"')[1] for line in problems(tables["c"], recipe)) == ["na", "smoker"]
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("name", UCI)
+def test_a_public_table_that_is_split_at_random_is_not_stopped(name):
+    table = pd.read_csv(shared(f"data/uci/{name}.csv"))
+    read = {"accept": ["Mg"]} if name == "glass" else {}  # its real zeros lie just as a marker's would
+    for seed, count in enumerate([3, 5]):
+        shuffled = table.sample(frac=1, random_state=seed)
+        assert simulate([shuffled[start::count] for start in range(count)], read=read).feature_names
+
+
+@pytest.mark.slow
+def test_tcga_by_site_is_not_stopped():
+    table = pd.read_csv(shared("data/tcga/kirc_mirna_counts.csv.gz"))
+    parameters = simulate({site: rows for site, rows in table.groupby("site") if len(rows) >= 10})
+    assert {"time_days", "event"} <= set(parameters.left_out) and len(parameters.feature_names) > 400
+
+
+@pytest.mark.slow
+def test_abide_by_site_is_not_stopped():
+    parameters = simulate({file.stem: file for file in shared("data/abide").glob("*.csv")})
+    assert "subject" in parameters.left_out and "age" in parameters.feature_names
+
+
+def made_up_hospital(random, rows):
+    """Its case mix moves each column by about a quarter of a standard deviation."""
+
+    def z():
+        return random.normal(random.normal(0, 0.25), 1, rows)
+
+    return pd.DataFrame(
+        {
+            "age": (60 + 14 * z()).clip(18, 99).round(),
+            "weight": (78 * np.exp(0.2 * z())).round(1),
+            "crp": (8 * np.exp(1.2 * z())).round(1) + 0.1,
+            "pain": (4 + 2 * z()).clip(0, 10).round(),
+            "gcs": (15 - np.exp(1.3 * z() - 0.5)).clip(3, 15).round(),
+            "dialysis": z() > 1.5,
+            "admissions": random.poisson(np.exp(z())),
+            "dose": np.where(z() > 0, (50 * np.exp(0.4 * z())).round(), 0),
+            "base_excess": (2.5 * z() + 2).round(),
+            "spo2": (100 - np.exp(1 + 0.6 * z())).round(),
+            "year": (2018 + 2 * z()).round(),
+        }
+    ).astype(float)
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 40))])
+def test_hospitals_of_any_size_whose_patients_differ_are_not_stopped(seed):
+    random = np.random.default_rng(seed)
+    sizes = [200, 100, *random.choice([10, 14, 20, 30, 60, 500], random.integers(1, 4))]
+    assert "crp" in simulate([made_up_hospital(random, rows) for rows in sizes]).feature_names
