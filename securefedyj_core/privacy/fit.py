@@ -31,8 +31,8 @@ LOOK_WEIGHT = FULL_WEIGHT // 3  # a ninth of the column's budget
 MOST_LOOKS_WITH_BOUNDS, MOST_LOOKS = 3, 5
 SUM_BITS = 80  # 100 parties, each with counts under 2^54, and noise of up to 128 times a scale under 2^66
 # The noise hides a few values far from the rest, so λ and the scale are fitted without them, and can send them
-# anywhere. Of normal values, this bound moves 6 in 100,000.
-DEFAULT_CLIP = 4.0
+# anywhere. Of normal values, this bound moves under one in a million.
+DEFAULT_CLIP = 5.0
 
 
 class Wish(NamedTuple):
