@@ -6,7 +6,7 @@ pull: []  # nothing is ever fetched: every site runs the code installed there
 deployments:
   - name: fit
     entrypoint: securefedyj.flows.fit
-    parameters:
+    parameters:  # the terms of every scheduled run: `recipe`, `columns`, `exclude`, `standardize`, `exact`
       dataset: train
     schedules:
       - slug: nightly

@@ -14,6 +14,7 @@ from securefedyj_core.recipe.wording import what_is_uncertain, what_was_left_out
 log = logging.getLogger(__name__)
 
 MOST_ROWS = 1000  # the UI draws them all at once
+SWAMPED = "swamped by noise"
 
 # Prefect's UI reads a cell as Markdown.
 _MARKUP = re.compile(
@@ -41,7 +42,10 @@ def show_result(parameters: Parameters) -> None:
         page.info("%s.", caption)
 
     table = parameters.to_frame()
-    table["status"] = [STATUSES[status].short for status in table["status"]]
+    swamped = {name for name, column in fitted.columns.items() if column.found.is_swamped}
+    table["status"] = [
+        SWAMPED if name in swamped else STATUSES[status].short for name, status in table["status"].items()
+    ]
     _show_table(table, "securefedyj-parameters", caption)
     if fitted.recipe.describe:
         _show_table(parameters.describe(), "securefedyj-description", f"{caption}. Shares are in percent.")

@@ -12,8 +12,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed
 
 from securefedyj.flows.deployments import CENTER_FLOW
-from securefedyj.flows.ending import end_in, on_cancellation
-from securefedyj.flows.watch import CENTER_LOOK_SECONDS, Watch, why_cancelled
+from securefedyj.flows.watch import CENTER_LOOK_SECONDS, Watch, end_in, on_cancellation, why_cancelled
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.center import Center, admit
 from securefedyj.infra.site.config import CenterConfig

@@ -1,9 +1,10 @@
 """The coordinator's flows: fit, apply and check. `jobs` has the course of each."""
 
+import json
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import flow
+from prefect import Flow
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
 from prefect.states import Completed
@@ -11,16 +12,40 @@ from prefect.states import Completed
 from securefedyj.flows import jobs
 from securefedyj.flows.artifacts import show_result
 from securefedyj.flows.dispatch import Dispatcher
-from securefedyj.flows.ending import end_in, on_cancellation
 from securefedyj.flows.recipes import RecipeParameter, find_recipe
+from securefedyj.flows.watch import end_in, on_cancellation
 from securefedyj.infra.site.config import CoordinatorConfig, coordinator_path
+from securefedyj.infra.site.coordinator import MAX_JOB_BYTES
 from securefedyj.infra.site.failures import RedactedError, run_redacted
 from securefedyj.infra.site.notices import Presence
 from securefedyj.parameters import Parameters
 from securefedyj.recipe import RecipeSource
 from securefedyj.tasks.stage import state_after
 from securefedyj_core.channel.identity import COORDINATOR
+from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.document import RecipeDocument
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _JobFlow(Flow[P, T]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """What Prefect records of a call. It would spell out every key of every column, and refuse the run."""
+        given = {name: value for name, value in parameters.items() if value is not None}
+        if isinstance(given.get("recipe"), RecipeDocument):
+            given["recipe"] = given["recipe"].as_dict()
+        recorded = super().serialize_parameters(given)
+        if (size := len(json.dumps(recorded, separators=(",", ":")))) > MAX_JOB_BYTES:
+            raise InputError(
+                f"The job's recipe and columns take {size // 1000:,} kB, and Prefect carries {MAX_JOB_BYTES // 1000}. "
+                "Put keys that columns share under [numbers], and long lists of columns into center.toml."
+            )
+        return recorded
+
+
+def _flow(name: str, run_name: Callable[[], str] | None = None) -> Callable[[Callable[P, T]], Flow[P, T]]:
+    return lambda function: _JobFlow(function, name=name, flow_run_name=run_name, on_cancellation=[on_cancellation])
 
 
 def _named(action: str) -> Callable[[], str]:
@@ -37,7 +62,7 @@ def _named(action: str) -> Callable[[], str]:
     return run_name
 
 
-@flow(name="securefedyj-fit", flow_run_name=_named("fit"), on_cancellation=[on_cancellation])
+@_flow("securefedyj-fit", _named("fit"))
 def fit(
     dataset: str,
     columns: list[str] | None = None,
@@ -54,7 +79,7 @@ def fit(
         exclude: Columns to leave as they are.
         standardize: Scale each column to mean 0 and standard deviation 1 over all centers.
         recipe: Imputation, categories, splits and more: the name of a recipe in the coordinator's folder `recipes`,
-            or the recipe itself. By default, Yeo-Johnson and standard scaling for every number.
+            its TOML, or the recipe as a form. By default, Yeo-Johnson and standard scaling for every number.
         exact: Publish every digit, and not only those that the data support. Each center must approve each such result.
     """
 
@@ -65,7 +90,7 @@ def fit(
     return _run(work)
 
 
-@flow(name="securefedyj-apply", flow_run_name=_named("apply to"), on_cancellation=[on_cancellation])
+@_flow("securefedyj-apply", _named("apply to"))
 def apply(dataset: str, version: str = "latest") -> Parameters:
     """Transform a dataset at every center with the parameters of an earlier fit.
 
@@ -76,7 +101,7 @@ def apply(dataset: str, version: str = "latest") -> Parameters:
     return _run(lambda dispatcher: _shown(jobs.apply(dispatcher, dataset, version)))
 
 
-@flow(name="securefedyj-check", on_cancellation=[on_cancellation])
+@_flow("securefedyj-check")
 def check(dataset: str | None, deadline: float, recipe: RecipeParameter = None) -> dict[str, Presence]:
     """Go through a job up to its first share, settle any job that has not ended, and compare the centers' features."""
     return _run(

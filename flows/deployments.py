@@ -1,4 +1,4 @@
-"""The names under which SecureFedYJ appears in Prefect, and registering them."""
+"""The names under which SecureFedYJ appears in Prefect, registering them, and what their schedules run."""
 
 import hashlib
 import re
@@ -10,10 +10,12 @@ import httpx
 from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate, WorkPoolCreate
+from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
 from securefedyj_core.channel.identity import COORDINATOR
+from securefedyj_core.errors import InputError
 
 FIT_FLOW = "securefedyj-fit"
 CENTER_FLOW = "securefedyj-center"
@@ -22,6 +24,7 @@ READY_SECONDS = 40  # Prefect shows a deployment as not ready after 60 without w
 NIGHTLY = DeploymentScheduleCreate(
     slug="nightly", schedule=CronSchedule(cron="0 2 * * *", timezone="UTC"), active=False
 )  # as in prefect.yaml
+A_SCHEDULES_OWN = ("dataset", "version")  # the parameters that say what a job works on, and not what it publishes
 
 
 def deployment_name(center: str) -> str:
@@ -55,6 +58,38 @@ def prefill(flow: Flow[..., Any], name: str, parameters: dict[str, Any]) -> None
     with get_client(sync_client=True) as client:
         deployment = client.read_deployment_by_name(f"{flow.name}/{name}")
         client.update_deployment(deployment.id, DeploymentUpdate(parameters=parameters))
+
+
+def parameters_of(client: SyncPrefectClient, flow: Flow[..., Any], run: FlowRun) -> dict[str, Any]:
+    """A scheduled run has its deployment's terms, as they are now. Any other run has its own.
+
+    Prefect lays a schedule's parameters over the deployment's. But the UI's dialog starts blank, and saves its blanks:
+    nulls, empty lists and switches that are off. So only what was filled in counts, and it may not replace a term.
+    """
+    if not (run.deployment_id and run.created_by and run.created_by.type == "SCHEDULE"):
+        return run.parameters
+    deployment = client.read_deployment(run.deployment_id)
+    schedules = {schedule.id: schedule.parameters or {} for schedule in deployment.schedules}
+    defaults = {name: field.get("default") for name, field in flow.parameters.properties.items()}
+    terms = defaults | deployment.parameters
+    filled_in = {
+        name: value
+        for name, value in schedules.get(run.created_by.id, run.parameters).items()
+        if not _is_blank(value) and value != defaults.get(name)
+    }
+    for name, value in filled_in.items():
+        if name not in A_SCHEDULES_OWN and terms.get(name) not in (None, "", [], value):
+            raise InputError(
+                f"The schedule asks for another `{name}` than its deployment, so nothing was run. "
+                f"Clear `{name}` in the schedule, or change it on the deployment."
+            )
+    return deployment.parameters | filled_in
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_blank, value.values() if isinstance(value, dict) else value))
+    return value is None or value is False or (isinstance(value, str) and not value.strip())
 
 
 def ensure_work_pool(client: SyncPrefectClient) -> None:

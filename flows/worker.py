@@ -25,11 +25,13 @@ from prefect.events.clients import get_events_subscriber
 from prefect.events.filters import EventFilter
 from prefect.exceptions import Pause
 from prefect.flow_engine import run_flow
-from prefect.states import Crashed, Pending
+from prefect.logging.loggers import flow_run_logger
+from prefect.states import Crashed, Failed, Pending
 
-from securefedyj.flows.deployments import READY_SECONDS, register
+from securefedyj.flows.deployments import READY_SECONDS, parameters_of, register
 from securefedyj.infra.site.config import READY
 from securefedyj.infra.site.prefect_probes import advice
+from securefedyj_core.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -114,10 +116,19 @@ class _Worker:
 
     def _start(self, client: SyncPrefectClient, run: FlowRun) -> None:
         assert run.deployment_id
+        flow = self._deployments[run.deployment_id]
+        try:
+            parameters = parameters_of(client, flow, run)
+        except InputError as error:
+            flow_run_logger(run, flow).error("%s", error)
+            client.set_flow_run_state(run.id, Failed(message=str(error)), force=True)
+            return
+        if parameters != run.parameters:
+            client.update_flow_run(run.id, parameters=parameters)  # so that its page shows what is run
         if client.set_flow_run_state(run.id, Pending()).status is not SetStateStatus.ACCEPT:
             return
-        flow = self._deployments[run.deployment_id]
         pending = client.read_flow_run(run.id)
+        pending.parameters = parameters
         self._running.add(run.id)
         threading.Thread(target=self._execute, args=(flow, pending), daemon=True).start()
 

@@ -26,6 +26,7 @@ T = TypeVar("T")
 Party = TypeVar("Party", bound=SiteJob)
 
 SUSPENDED = "its run was suspended in Prefect. A job cannot be resumed, so it is cancelled: start it again."
+LAST_LINE = "Finished in state"  # how Prefect's last line in the log of a run begins
 
 _is_in_stage = ContextVar("is_in_stage", default=False)
 
@@ -108,8 +109,8 @@ def _run_as_task(task: Task[..., Any], name: str, attempt: _Attempt[Any]) -> Non
 
 
 def _is_no_repetition(record: logging.LogRecord) -> bool:
-    """Prefect logs a task's failure twice, once as a repr. The flow run's last line says it already."""
-    return not (_is_in_stage.get() and record.levelno >= logging.ERROR)
+    """A task's state says that it has finished, and the flow run's last line says why it failed."""
+    return not (_is_in_stage.get() and (record.levelno >= logging.ERROR or str(record.msg).startswith(LAST_LINE)))
 
 
 logging.getLogger("prefect.task_runs").addFilter(_is_no_repetition)
