@@ -14,12 +14,12 @@ from securefedyj.parameters import Parameters
 from securefedyj.recipe import Recipe
 
 
-def become_coordinator(path: Path | None, serving: bool = False) -> CoordinatorConfig:
+def become_coordinator(path: Path | None, serving: bool = False, quiet: bool = False) -> CoordinatorConfig:
     path = (path or coordinator_path()).absolute()
     config = CoordinatorConfig.load(path)
     config.identity()
     os.environ[COORDINATOR_VARIABLE] = str(path)
-    act_as(config, serving)
+    act_as(config, serving, quiet)
     return config
 
 
@@ -33,9 +33,9 @@ def serve(arguments: Namespace) -> None:
         worker.serve({"fit": flows.fit, "apply": flows.apply}, config.state, deployments.ensure_work_pool)
 
 
-def start_fit(config: Path | None, dataset: str, arguments: Namespace) -> Parameters:
+def start_fit(config: Path | None, dataset: str, arguments: Namespace, quiet: bool = False) -> Parameters:
     recipe = Recipe.load(arguments.recipe) if arguments.recipe else None
-    probe_prefect(become_coordinator(config).prefect_api_url)
+    probe_prefect(become_coordinator(config, quiet=quiet).prefect_api_url)
     from securefedyj import flows
     from securefedyj.flows.watch import flush
 

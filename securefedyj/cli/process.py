@@ -17,7 +17,8 @@ LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 LOG_BATCH_SECONDS = 12  # Prefect's own 2 would be 30 requests a minute from every member of a job
 
 
-def act_as(config: CenterConfig | CoordinatorConfig, serving: bool = False) -> None:
+def act_as(config: CenterConfig | CoordinatorConfig, serving: bool = False, quiet: bool = False) -> None:
+    """If `quiet`, only warnings reach the screen."""
     prefect_home = config.state / "prefect"
     config.state.mkdir(mode=0o700, parents=True, exist_ok=True)
     prefect_home.mkdir(exist_ok=True)
@@ -31,10 +32,10 @@ def act_as(config: CenterConfig | CoordinatorConfig, serving: bool = False) -> N
     os.environ.setdefault("PREFECT_LOGGING_TO_API_BATCH_INTERVAL", str(LOG_BATCH_SECONDS))
     import prefect.main  # noqa: F401 (its import configures logging, so it comes first)
 
-    _set_up_logging(config, serving)
+    _set_up_logging(config, serving, quiet)
 
 
-def _set_up_logging(config: CenterConfig | CoordinatorConfig, serving: bool) -> None:
+def _set_up_logging(config: CenterConfig | CoordinatorConfig, serving: bool, quiet: bool) -> None:
     """Our own log goes to the site's file and standard error, and never to Prefect."""
     logging.raiseExceptions = False  # on a full disk a line is lost, and nothing else happens
     for prefects_handler in logging.getLogger().handlers:
@@ -44,6 +45,7 @@ def _set_up_logging(config: CenterConfig | CoordinatorConfig, serving: bool) -> 
     to_file.setFormatter(PlainFormatter(LOG_FORMAT))
     to_screen = logging.StreamHandler()
     to_screen.setFormatter(PlainFormatter(LOG_FORMAT if serving else None))
+    to_screen.setLevel(logging.WARNING if quiet else logging.INFO)
     if not serving:
         to_screen.addFilter(lambda record: record.name != "securefedyj.infra.site.failures")  # the command says those
 

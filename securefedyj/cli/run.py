@@ -1,6 +1,7 @@
 """securefedyj run: a real federation on this machine, for the length of one fit."""
 
 import os
+import shlex
 import shutil
 import time
 from argparse import Namespace
@@ -12,16 +13,18 @@ from securefedyj.cli.console import say
 from securefedyj.cli.coordinator import become_coordinator, start_fit
 from securefedyj.cli.local_files import (
     LocalCenter,
-    details_kept_apart,
+    begin_checked,
     keep_log,
     open_centers,
     print_parameters,
+    rows_of,
+    say_by_center,
     whole_folder,
+    with_flags,
 )
 from securefedyj.cli.terms import request_of
 from securefedyj.infra.data.features import REPORT_FILE
 from securefedyj.infra.data.overview import DESCRIPTION_FILE, description_csv
-from securefedyj.infra.data.rows import TableRows
 from securefedyj.infra.data.writing import products
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.stack import LocalStack, temporary_stack
@@ -30,7 +33,7 @@ from securefedyj.infra.site.certificate import CERTIFICATE_FILE
 from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.history import RUN_FILE, History
 from securefedyj.infra.site.policy import Policy, rehearsal_policy
-from securefedyj.infra.site.rehearsal import rehearse_agreement
+from securefedyj.infra.site.rehearsal import refusals_explained, why_withheld
 from securefedyj.infra.storage.files import write_whole
 from securefedyj.parameters import Parameters, fitted_recipe
 from securefedyj_core.channel.identity import COORDINATOR
@@ -39,32 +42,38 @@ from securefedyj_core.job.simulation import party_names
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 
 DATASET = "data"
-ONE_PERSON = {"approval": "none", "tell_warnings": True}  # who holds all the tables, and asked for this fit
 
 
-def run(arguments: Namespace, show: Callable[[Parameters], None] = print_parameters) -> None:
+def run(arguments: Namespace, show: Callable[[Parameters], None] | None = None) -> None:
+    """`show` takes the place of the table of parameters."""
+    request = request_of(arguments)
+    policy = rehearsal_policy(arguments.policy, request.is_exact)
     centers = open_centers(arguments)
-    policy = rehearsal_policy(arguments.policy)
-    with details_kept_apart(centers):  # before any server starts
-        rows = {center.name: TableRows(center.table, center.table.kinds) for center in centers}
-        rehearse_agreement(rows, request_of(arguments), arguments.max_abs, policy)
+    begin_checked(centers, arguments)  # before any server starts
     if (arguments.out / CENTER_FILE).exists() or (arguments.out / COORDINATOR_FILE).exists():
         raise InputError(f"{arguments.out} is a site's folder, whose roster would be replaced. Choose another --out.")
     with temporary_stack(with_ui=arguments.keep) as stack:
         with whole_folder(arguments.out) as scratch:
             federation = _set_up(stack, centers, policy, arguments)
             _bring_online(federation, with_coordinator=arguments.keep)
+            say("Fitting on secret shares.")
             try:
-                parameters = start_fit(federation.config(COORDINATOR), DATASET, arguments)
+                with refusals_explained(request):
+                    parameters = start_fit(federation.config(COORDINATOR), DATASET, arguments, quiet=True)
             except SecureFedYJError as error:
-                raise _with_log(error, federation) from None
+                raise _with_log(with_flags(error), federation) from None
             for center in centers:
                 _fetch_features(federation, center, parameters, scratch, arguments.report)
             _fetch_records(federation, parameters, scratch)
+        say_by_center("warning", {center.name: _new_warnings(federation, center) for center in centers})
         say(f"Wrote {arguments.out}.")
-        show(parameters)
+        if show:
+            show(parameters)
+        else:
+            withheld = why_withheld(fitted_recipe(parameters), rows_of(centers), request, arguments.max_abs, policy)
+            print_parameters(parameters, withheld)
         if arguments.keep:
-            _keep(stack, federation, arguments)
+            _keep(stack, federation, centers, arguments)
 
 
 def _set_up(stack: LocalStack, centers: list[LocalCenter], policy: Policy, arguments: Namespace) -> LocalFederation:
@@ -74,7 +83,9 @@ def _set_up(stack: LocalStack, centers: list[LocalCenter], policy: Policy, argum
     stack.start()
 
     parties = party_names([center.name for center in centers])
-    federation = LocalFederation(stack, stack.folder / "sites", parties, **dict(policy) | ONE_PERSON)
+    federation = LocalFederation(stack, stack.folder / "sites", parties, **dict(policy) | {"approval": "none"})
+    if policy.approval != "none":
+        say(f'note: the policy has approval = "{policy.approval}". The tables are yours, so it is taken as given.')
     with federation.editing(COORDINATOR) as document:
         document["max_abs"] = arguments.max_abs
 
@@ -107,9 +118,13 @@ def _fetch_features(
     for name, local_name in local_names.items():
         (source,) = federation.buckets[center.name].sources(f"output/{DATASET}/{parameters.version}/{name}")
         source.download(out / local_name)
-    for entry in AuditLog(CenterConfig.load(federation.config(center.name)).state).read():
-        if entry["event"] == "warning":
-            say(f"warning: {center.name}: {entry['message']}")
+
+
+def _new_warnings(federation: LocalFederation, center: LocalCenter) -> list[str]:
+    """The reader's were printed when the table was opened."""
+    entries = AuditLog(CenterConfig.load(federation.config(center.name)).state).read()
+    warnings = [entry["message"] for entry in entries if entry["event"] == "warning"]
+    return [warning for warning in warnings if warning not in center.table.warnings]
 
 
 def _fetch_records(federation: LocalFederation, parameters: Parameters, out: Path) -> None:
@@ -125,7 +140,7 @@ def _fetch_records(federation: LocalFederation, parameters: Parameters, out: Pat
     parameters.save(out / PARAMETERS_FILE)
 
 
-def _keep(stack: LocalStack, federation: LocalFederation, arguments: Namespace) -> None:
+def _keep(stack: LocalStack, federation: LocalFederation, centers: list[LocalCenter], arguments: Namespace) -> None:
     """A fit from the UI, or by the nightly schedule, has this run's terms unless someone changes them."""
     from securefedyj import flows
     from securefedyj.flows.deployments import prefill
@@ -139,6 +154,9 @@ def _keep(stack: LocalStack, federation: LocalFederation, arguments: Namespace) 
         write_whole(copy, Path(arguments.recipe).read_bytes())
     prefill(flows.fit, "fit", terms)
     prefill(flows.apply, "apply", {"dataset": DATASET})
+    sites = federation.folders[COORDINATOR].parent
+    say(f"Each site has a folder in {sites}, with its configuration, audit log and worker.log, until this stops.")
+    say(f"For example: securefedyj center audit --config {shlex.quote(str(federation.config(centers[0].name)))}")
     try:
         print(f'The Prefect UI is at {stack.ui_url} (the dataset is "{DATASET}"). Ctrl-C stops it all.', flush=True)
         while True:

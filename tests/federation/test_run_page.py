@@ -1,5 +1,7 @@
 """What a run's page in Prefect says, and how often a fit asks Prefect."""
 
+import logging
+
 import pytest
 
 from tests.federation.hospitals import BRNO, eventually
@@ -15,7 +17,17 @@ def test_a_typed_name_stays_and_a_failure_is_one_sentence_said_once(hospitals):
     assert hospitals.api.get(f"/flow_runs/{run}").json()["name"] == "my-trial"
     log = "\n".join(hospitals.logs(run))
     assert log.count("is missing") == 1
-    assert not [noise for noise in ("NoneType", "type=FAILED", "Traceback") if noise in log]
+    assert not [noise for noise in ("NoneType", "type=FAILED", "Traceback", "state Completed") if noise in log]
+    errors = {"logs": {"flow_run_id": {"any_": [run]}, "level": {"ge_": logging.ERROR}}}
+    (error,) = hospitals.api.post("/logs/filter", json=errors).json()
+    assert "is missing" in error["message"]
+
+
+def test_the_log_has_no_line_for_each_finished_task(hospitals):
+    hospitals.offer("even", labelled(3))
+    run = hospitals.complete("fit", dataset="even")
+    for each in [run, *(child["id"] for child in hospitals.children(run))]:
+        assert sum("Finished" in line for line in hospitals.logs(each)) == 1
 
 
 @pytest.mark.slow

@@ -61,22 +61,22 @@ def is_alive(process):
 
 
 def small_tables(folder, last="9"):
+    """They are too small for the default policy."""
     for name in "ab":
         (folder / f"{name}.csv").write_text(f"x\n1\n2\n{last}\n")
-    return "a.csv", "b.csv"
+    return "a.csv", "b.csv", "--exact"
 
 
 @pytest.mark.slow
 def test_run_on_the_four_hospitals_agrees_with_the_reference(start, tmp_path):
-    process = start(
-        "run", *(shared(f"data/heart/{name}.csv") for name in cases.HEART), "--exclude", "num", "--out", "out"
-    )
-    _, children = start.read_until(process, "Iteration 1")
+    files = [shared(f"data/heart/{name}.csv") for name in cases.HEART]
+    process = start("run", *files, "--exclude=num", "--exact", "--accept=all", "--out=out")
+    _, children = start.read_until(process, "Fitting")
     assert len(children) >= 6
     assert {c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
     printed = process.communicate(timeout=600)[0]
     assert process.returncode == 0, printed
-    assert re.search(r'thal +0\.6517\d+ .* optimum\nnote: column "num": not fitted.*\n$', printed), printed
+    assert re.search(r"thal +0\.6517\d+ .* optimum\n", printed), printed
 
     out, expected = tmp_path / "out", cases.load("real")["heart"]
     columns = json.loads((out / "params.json").read_text())["columns"]
@@ -99,8 +99,8 @@ def test_twenty_centers_share_one_prefect_server(start, tmp_path):
     values = np.random.default_rng(0).gamma(2, 3, (20, 15))
     for number, part in enumerate(values):
         pd.DataFrame({"x": part}).to_csv(tmp_path / f"center{number}.csv", index=False)
-    process = start("run", *tmp_path.glob("*.csv"), "--out", "out")
-    start.read_until(process, "Iteration 1")
+    process = start("run", *tmp_path.glob("*.csv"), "--exact", "--out", "out")
+    start.read_until(process, "Fitting")
     printed = process.communicate(timeout=1800)[0]
     assert process.returncode == 0, printed
     found = json.loads((tmp_path / "out/params.json").read_text())["columns"]["x"]
@@ -116,12 +116,27 @@ def test_ctrl_c_stops_everything_and_writes_nothing(start, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "b.csv", "tmp"]
 
 
+@pytest.mark.server
+@pytest.mark.parametrize(
+    ("last", "flags", "words"), [("inf", ["--exact"], 'column "x" holds an infinite value'), ("9", [], "`--exact`")]
+)
+def test_what_simulate_refuses_is_refused_before_any_server_starts(tmp_path, last, flags, words):
+    files = small_tables(tmp_path, last)[:2]
+    said = command("run", *files, *flags, "--out=out", cwd=tmp_path, status=1).stderr
+    assert words in said and "Starting" not in said and not (tmp_path / "out").exists()
+
+
 @pytest.mark.slow
-def test_an_error_at_a_center_stops_everything(start, tmp_path):
-    process = start("run", *small_tables(tmp_path, last="inf"), "--out", "out")
-    start.read_until(process, "Starting a worker")
-    start.read_until(process, 'column "x" holds an infinite value')
-    assert process.wait(120) == 1 and not (tmp_path / "out").exists()
+def test_a_stop_after_the_fit_names_the_center_and_the_flag_and_writes_nothing(start, tmp_path):
+    random = np.random.default_rng(0)
+    for name, factor in {"a": 1, "b": 1, "c": 88.4}.items():
+        values = factor * random.lognormal(0, 0.25, 60 if name == "c" else 300)
+        pd.DataFrame({"creatinine": values.round(2)}).to_csv(tmp_path / f"{name}.csv", index=False)
+    process = start("run", "a.csv", "b.csv", "c.csv", "--out=out")
+    start.read_until(process, "Fitting")
+    printed = process.communicate(timeout=600)[0]
+    assert re.search(r"c: .*creatinine.*--accept", printed), printed
+    assert process.returncode == 1 and not (tmp_path / "out").exists()
 
 
 @pytest.mark.slow
@@ -155,15 +170,18 @@ def test_run_writes_what_simulate_writes_and_the_ui_then_offers_the_same_terms(s
             "cp": random.integers(1, 4, 60),
             "num": random.integers(5, size=60),
         }
-        pd.DataFrame(columns | {"score": random.integers(4, size=60)}).to_csv(tmp_path / f"{name}.csv", index=False)
+        pd.DataFrame(columns | {"score": [3, 5, *[0] * 58]}).to_csv(tmp_path / f"{name}.csv", index=False)
     (tmp_path / "recipe.toml").write_text(RECIPE)
-    (tmp_path / "policy.toml").write_text("[policy]\nleast_distinct = 10\n")
+    (tmp_path / "policy.toml").write_text("[policy]\nleast_count = 20\n")
     terms = ["a.csv", "b.csv", "c.csv", "--exclude=num", "--recipe=recipe.toml", "--policy=policy.toml"]
     process = start("run", *terms, "--out=out", "--keep")
     command("simulate", *terms, "--out=simulated", cwd=tmp_path)
     printed, children = start.read_until(process, "Prefect UI")
     assert {c.laddr.ip for child in children for c in child.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
-    assert re.search(r"score .* withheld", printed), printed
+    assert re.search(r"score .* withheld", printed) and "withheld by `least_" in printed, printed
+    assert 'approval = "recipes"' in printed and "Iteration" not in printed
+    config = re.search(r"center audit --config (.+)", printed)[1]
+    assert "published" in command("center", "audit", "--config", config).stdout
 
     out, simulated = tmp_path / "out", tmp_path / "simulated"
     assert set(os.listdir(out)) == {*os.listdir(simulated), "certificate.json", "roster.json"}
@@ -184,7 +202,7 @@ def test_run_writes_what_simulate_writes_and_the_ui_then_offers_the_same_terms(s
         def submit():
             with page.expect_response(lambda response: response.url.endswith("/create_flow_run")) as submitted:
                 page.get_by_role("button", name="Submit").click()
-            return submitted.value.status != 503 and submitted.value.json()
+            return submitted.value.json()
 
         page.set_default_timeout(60_000)
         deployment_page = f"deployments/deployment/{deployment['id']}"
@@ -193,7 +211,7 @@ def test_run_writes_what_simulate_writes_and_the_ui_then_offers_the_same_terms(s
         page.goto(f"{address}/v2/{deployment_page}/run")  # the newer UI, to which the address itself leads
         expect(page.get_by_text("The dataset's name").first).to_be_visible(timeout=60_000)
         screenshot("ui-form")
-        run = eventually(submit)
+        run = submit()
         eventually(lambda: api.get(f"/flow_runs/{run['id']}").json()["state_type"] in FINAL)
         page.goto(f"{address}/v2/runs/flow-run/{run['id']}")
         screenshot("ui-run")
