@@ -22,7 +22,7 @@ from tests.core.privacy.seeding import seed_noise
 
 PRIVACY = {"epsilon": 1.0, "delta": 1e-6}
 BOUNDS = {"skewed": [0, 1000], "lab": [0, 2000], "pressure": [40, 300], "stay": [0, 100], "change": [-100, 100]}
-GUARDS = {"least_rows": 50, "least_count": 30, "least_distinct": 10, "least_tail": 5, "most_digits": 2}
+GUARDS = {"least_rows": 50, "least_count": 30, "least_tail": 5, "most_digits": 2}
 
 
 @pytest.fixture(autouse=True)
@@ -103,8 +103,8 @@ def whole_tables():
 def test_every_step_of_a_recipe_comes_out_near_its_exact_result(tmp_path):
     table, parts = whole_tables()
     privacy = {"epsilon": 8.0, "by": "id", "most_rows": 2}
-    private = securefedyj.simulate(parts, recipe=WHOLE_RECIPE | {"privacy": privacy})
-    exact = securefedyj.simulate(parts, recipe=WHOLE_RECIPE)
+    private = securefedyj.simulate(parts, recipe=WHOLE_RECIPE | {"privacy": privacy}, policy={"most_epsilon": 8})
+    exact = securefedyj.simulate(parts, recipe=WHOLE_RECIPE, exact=True)
 
     assert private.feature_names == exact.feature_names
     assert "stay" not in private.feature_names
@@ -120,6 +120,42 @@ def test_every_step_of_a_recipe_comes_out_near_its_exact_result(tmp_path):
     private.save(tmp_path / "params.json")
     assert json.loads((tmp_path / "params.json").read_text())["recipe"]["privacy"] == privacy | {"delta": 1e-6}
     assert securefedyj.Parameters.load(tmp_path / "params.json").transform(table).equals(private.transform(table))
+
+
+FAR_OUT = pd.DataFrame({"skewed": [1e12], "lab": 1e12, "pressure": -1e6, "stay": 1e12, "change": 1e12})
+
+
+def far_out(recipe, **options):
+    parameters = securefedyj.simulate(centers(cohort(2000)), recipe=recipe | {"privacy": PRIVACY}, **options)
+    return parameters.transform(FAR_OUT).iloc[0].abs()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_z_is_bounded_unless_the_recipe_says_otherwise():
+    columns = {"lab": {"clip": False}, "stay": {"clip": 8}, "change": {"transform": "none", "scale": "none"}}
+    features = far_out({"columns": columns})
+    assert list(features[["skewed", "pressure", "stay", "change"]]) == [5, 5, 8, 1e12] and features["lab"] > 8
+    assert far_out({"numbers": {"clip": False}})["pressure"] > 8
+
+    features = far_out({"numbers": {"scale": "none", "transform": "none"}, "columns": {"lab": {"scale": "robust"}}})
+    assert list(features[["lab", "stay"]]) == [5, 1e12]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_private_parameters_that_were_stored_without_a_bound_get_none(tmp_path):
+    path = tmp_path / "params.json"
+    securefedyj.simulate(centers(cohort(2000)), recipe={"privacy": PRIVACY}).save(path)
+    assert securefedyj.Parameters.load(path).transform(FAR_OUT).loc[0, "pressure"] == -5
+    document = json.loads(path.read_text())
+    del document["recipe"]["numbers"]
+    path.write_text(json.dumps(document))
+    assert securefedyj.Parameters.load(path).transform(FAR_OUT).loc[0, "pressure"] < -8
+
+
+@pytest.mark.parametrize(("keys", "options"), [({"exact": True}, {}), ({}, {"exact": True})])
+def test_a_fit_cannot_be_both_exact_and_private(keys, options):
+    with pytest.raises(InputError, match=r"`exact`.*\[privacy\]"):
+        far_out(keys, **options)
 
 
 def test_the_median_of_a_column_that_is_mostly_zero_is_zero():
@@ -175,7 +211,8 @@ def statements_and_statuses(monkeypatch, cells):
     with monkeypatch.context() as patch:
         patch.setattr(Participant, "tell_all", overheard)
         parameters = securefedyj.simulate(frames, recipe=recipe, exclude=["excluded"], policy=GUARDS)
-    assert len(parameters.transform(frames[0])) == len(parameters.split(frames[0])) == len(cells)
+    served = frames[0].assign(flag="yes")  # `transform` runs at home, and there an unlisted value is refused
+    assert len(parameters.transform(served)) == len(parameters.split(served)) == len(cells)
     return said, parameters.to_frame()["status"].to_dict()
 
 

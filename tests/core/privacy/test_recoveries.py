@@ -13,10 +13,11 @@ from tests.core.privacy.seeding import seed_noise
 from tests.recoveries import Published
 
 OWN, SECOND, THIRD = np.random.default_rng(0).lognormal(3, 0.5, (3, 200)).round(2)
+EXACT = {"exact": True, "numbers": {"accept": True}}
 PRIVATE = {"privacy": {"epsilon": 1.0, "delta": 1e-6}}
 
 pytestmark = [
-    pytest.mark.parametrize(("recipe", "is_recovered"), [(None, True), (PRIVATE, False)], ids=["exact", "private"]),
+    pytest.mark.parametrize(("recipe", "is_recovered"), [(EXACT, True), (PRIVATE, False)], ids=["exact", "private"]),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # of the recoveries' own arithmetic, on noisy parameters
     pytest.mark.filterwarnings("ignore:center .*column"),  # made-up tables look odd
 ]
