@@ -31,6 +31,7 @@ from securefedyj.infra.local.stack import LocalStack, temporary_stack
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.certificate import CERTIFICATE_FILE
 from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, CenterConfig, CoordinatorConfig
+from securefedyj.infra.site.guards.approvals import approve_in_advance
 from securefedyj.infra.site.history import RUN_FILE, History
 from securefedyj.infra.site.policy import Policy, rehearsal_policy
 from securefedyj.infra.site.rehearsal import refusals_explained, why_withheld
@@ -39,6 +40,7 @@ from securefedyj.parameters import Parameters, fitted_recipe
 from securefedyj_core.channel.identity import COORDINATOR
 from securefedyj_core.errors import InputError, SecureFedYJError
 from securefedyj_core.job.simulation import party_names
+from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 
 DATASET = "data"
@@ -55,6 +57,8 @@ def run(arguments: Namespace, show: Callable[[Parameters], None] | None = None) 
     with temporary_stack(with_ui=arguments.keep) as stack:
         with whole_folder(arguments.out) as scratch:
             federation = _set_up(stack, centers, policy, arguments)
+            if policy.approval != "none":
+                _approve(federation, centers, request, policy)
             _bring_online(federation, with_coordinator=arguments.keep)
             say("Fitting on secret shares.")
             try:
@@ -83,9 +87,7 @@ def _set_up(stack: LocalStack, centers: list[LocalCenter], policy: Policy, argum
     stack.start()
 
     parties = party_names([center.name for center in centers])
-    federation = LocalFederation(stack, stack.folder / "sites", parties, **dict(policy) | {"approval": "none"})
-    if policy.approval != "none":
-        say(f'note: the policy has approval = "{policy.approval}". The tables are yours, so it is taken as given.')
+    federation = LocalFederation(stack, stack.folder / "sites", parties, **dict(policy))
     with federation.editing(COORDINATOR) as document:
         document["max_abs"] = arguments.max_abs
 
@@ -96,6 +98,15 @@ def _set_up(stack: LocalStack, centers: list[LocalCenter], policy: Policy, argum
         read = center.table.options.model_dump(exclude_defaults=True)
         federation.add_dataset(center.name, DATASET, center.files, format=center.format, read=read, **settings)
     return federation
+
+
+def _approve(federation: LocalFederation, centers: list[LocalCenter], request: Request, policy: Policy) -> None:
+    for center in centers:
+        approve_in_advance(CenterConfig.load(federation.config(center.name)).state, DATASET, request)
+    say(
+        f'note: the policy has approval = "{policy.approval}". The tables are yours, so this fit is approved at every '
+        "center. Any other needs `securefedyj center approve`, as the policy asks."
+    )
 
 
 def _bring_online(federation: LocalFederation, with_coordinator: bool) -> None:

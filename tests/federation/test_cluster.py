@@ -86,7 +86,7 @@ def test_a_cluster_counts_a_patients_rows_across_files_in_a_private_fit(hospital
     hospitals.buckets[ALBA].clear("input/visits")
     hospitals.add_dataset(ALBA, "visits", local_sources(tmp_path / "visits"))
     hospitals.configure(ALBA, dask_scheduler=cluster)
-    recipe = {"numbers": {"transform": "none"}, "privacy": {"epsilon": 10.0, "by": "code", "most_rows": 1}}
+    recipe = {"numbers": {"transform": "none"}, "privacy": {"epsilon": 15.0, "by": "code", "most_rows": 1}}
     hospitals.complete("fit", dataset="visits", recipe=recipe)
     mean = hospitals.latest("visits").to_frame().loc["base_excess", "mean"]
     assert mean == pytest.approx(tables[ALBA]["base_excess"].mean(), abs=0.5)

@@ -9,6 +9,7 @@ from securefedyj.parameters import fitted_recipe
 from securefedyj_core.recipe.plan import Plan, plain_recipe
 from securefedyj_core.recipe.stages import stages
 from securefedyj_core.secure.replay import replay
+from securefedyj_core.secure.step import Terms
 from tests import reference
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, eventually, patients, three_tables
@@ -17,7 +18,7 @@ from tests.federation.hospitals import ALBA, BRNO, CENTERS, eventually, patients
 @pytest.mark.first_fit
 def test_a_fit_gives_the_exact_pooled_result_with_one_task_per_party_and_iteration(hospitals):
     tables = hospitals.offer("basic", three_tables())
-    run = hospitals.complete("fit", dataset="basic")
+    run = hospitals.complete("fit", dataset="basic", exact=True)
     parameters = hospitals.assert_fitted("basic", tables)
     hospitals.assert_left_nothing(run)
     assert parameters.version in hospitals.state(run)["message"]
@@ -53,7 +54,7 @@ def test_a_fit_gives_the_exact_pooled_result_with_one_task_per_party_and_iterati
 
     # The audit log holds all that was opened: exactly the bits that the published parameters imply.
     entries = [entry for entry in hospitals.audit(ALBA) if entry["job"] == parameters.version]
-    plan = Plan(plain_recipe(standardize=True), ("crp", "base_excess"), is_plain=True)
+    plan = Plan(plain_recipe(standardize=True), ("crp", "base_excess"), Terms(exact=True), is_plain=True)
     implied = replay(partial(stages, plan), fitted_recipe(parameters).findings(plan))
     assert [e["bits"] for e in entries if e["event"] == "opened"] == [np.packbits(b).tobytes().hex() for b in implied]
     events = [entry["event"] for entry in entries if entry["event"] != "opened"]

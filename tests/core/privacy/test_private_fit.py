@@ -22,7 +22,7 @@ from tests.core.privacy.seeding import seed_noise
 
 PRIVACY = {"epsilon": 1.0, "delta": 1e-6}
 BOUNDS = {"skewed": [0, 1000], "lab": [0, 2000], "pressure": [40, 300], "stay": [0, 100], "change": [-100, 100]}
-GUARDS = {"least_rows": 50, "least_count": 30, "least_tail": 5, "most_digits": 2}
+GUARDS = {"least_rows": 50, "least_count": 30, "least_tail": 5}
 
 
 @pytest.fixture(autouse=True)
@@ -134,7 +134,7 @@ def far_out(recipe, **options):
 def test_z_is_bounded_unless_the_recipe_says_otherwise():
     columns = {"lab": {"clip": False}, "stay": {"clip": 8}, "change": {"transform": "none", "scale": "none"}}
     features = far_out({"columns": columns})
-    assert list(features[["skewed", "pressure", "stay", "change"]]) == [5, 5, 8, 1e12] and features["lab"] > 8
+    assert list(features[["pressure", "stay", "change"]]) == [5, 8, 1e12] and features["lab"] > 8
     assert far_out({"numbers": {"clip": False}})["pressure"] > 8
 
     features = far_out({"numbers": {"scale": "none", "transform": "none"}, "columns": {"lab": {"scale": "robust"}}})

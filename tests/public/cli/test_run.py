@@ -181,7 +181,7 @@ def test_run_writes_what_simulate_writes_and_the_ui_then_offers_the_same_terms(s
     assert re.search(r"score .* withheld", printed) and "withheld by `least_" in printed, printed
     assert 'approval = "recipes"' in printed and "Iteration" not in printed
     config = re.search(r"center audit --config (.+)", printed)[1]
-    assert "published" in command("center", "audit", "--config", config).stdout
+    assert "wrote" in command("center", "audit", "--config", config).stdout
 
     out, simulated = tmp_path / "out", tmp_path / "simulated"
     assert set(os.listdir(out)) == {*os.listdir(simulated), "certificate.json", "roster.json"}
