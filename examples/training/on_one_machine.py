@@ -12,6 +12,7 @@ from securefedyj.infra.data.tables import local_sources
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.processes import unwind_on_termination
 from securefedyj.infra.local.stack import temporary_stack
+from securefedyj.infra.site.policy import Policy
 
 EXPORTS = {
     "cleveland": "processed.cleveland.data",
@@ -21,6 +22,7 @@ EXPORTS = {
 }
 COLUMNS = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num"
 READ = {"header": "none", "names": COLUMNS.split(), "missing": ["?"]}  # as in each hospital's center.toml
+POLICY = dict(Policy(approval="none"))  # the defaults, but that nobody is there to run `center approve`
 
 
 def main() -> None:
@@ -31,7 +33,7 @@ def main() -> None:
         os.environ.clear()
         os.environ.update(stack.environment)
         stack.start()
-        federation = LocalFederation(stack, stack.folder / "sites", list(EXPORTS))
+        federation = LocalFederation(stack, stack.folder / "sites", list(EXPORTS), **POLICY)
         for center, export in EXPORTS.items():
             federation.add_dataset(center, "heart", local_sources(folder / export), read=READ)
         federation.start(EXPORTS)

@@ -9,9 +9,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 import securefedyj
 from tests.federation.hospitals import eventually, patients
 
@@ -93,9 +90,9 @@ class Reader:
 
     def assert_fits(self):
         version = re.search(r"as version (\S+)\.", self.follow("coordinator", "6"))[1]
-        pooled = securefedyj.ExpYJ().fit(pd.concat(self.tables.values())[["crp", "base_excess"]])
+        simulated = securefedyj.simulate(self.tables, columns=["crp", "base_excess"]).to_frame()
         for name in self.tables:
             stored = self.admin.get_object(Bucket=f"{name}-data", Key=f"features/train/{version}/params.json")["Body"]
             lambdas = [column["lambda"] for column in json.load(stored)["columns"].values()]
-            np.testing.assert_allclose(lambdas, pooled.lambdas_, rtol=2e-9, atol=2e-9)
+            assert lambdas == list(simulated["lambda"])
         assert self.admin.list_objects_v2(Bucket="mailbox")["KeyCount"] == 0
