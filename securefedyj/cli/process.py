@@ -9,10 +9,9 @@ from filelock import FileLock, Timeout
 
 from securefedyj.cli.console import PlainFormatter
 from securefedyj.infra.local.stack import NO_TELEMETRY
-from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
+from securefedyj.infra.site.config import OWN_LOG, CenterConfig, CoordinatorConfig
 from securefedyj_core.errors import InputError
 
-OWN_LOG = "securefedyj.log"
 LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 LOG_BATCH_SECONDS = 12  # Prefect's own 2 would be 30 requests a minute from every member of a job
 
