@@ -104,12 +104,11 @@ def _other_words_for_yes_and_no(levels: Sequence[Level]) -> dict[Spelling, int]:
     flags = [(position, word) for position, level in enumerate(levels) if (word := normalised(level)) in FLAG_WORDS]
     if sorted(FLAG_WORDS[word] for _, word in flags) != [0, 1]:
         return {}
-    found = {}
+    found, taken = {}, set(map(canonical, levels))
     for position, own in flags:
         words = [word for word, truth in FLAG_WORDS.items() if truth == FLAG_WORDS[own] and word != own]
         if len(levels) > 2:
             words = [word for word in words if (word in ("false", "true") if own.isdigit() else not word.isdigit())]
-        taken = set(map(canonical, levels))
         found |= {
             Spelling(word, "number" if word.isdigit() else "text"): position for word in words if word not in taken
         }

@@ -1,7 +1,7 @@
 """What one pass collects from each run of rows. It holds no key and no share, so a cluster can run it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,14 +46,9 @@ class Reading:
 
         # Series with the same statistic and the same rows are summarised as one array.
         self._groups: dict[tuple[Statistic, int | None, bool], list[Series]] = defaultdict(list)
-        fits: dict[int | None, dict[Series, None]] = defaultdict(dict)
         for statistic, series in needs:
             self._groups[statistic, series.fold, series.is_fold_alone].append(series)
-            if not series.is_fold_alone and not isinstance(statistic, PlaceTallies):
-                fits[series.fold][series] = None
-        self._fits = [sorted(same_rows) for same_rows in fits.values()]
         self.needs = [Need(statistic, series) for (statistic, *_), group in self._groups.items() for series in group]
-        self.series = [series for same_rows in self._fits for series in same_rows]  # those that a fit uses
 
     def place(self, raw: RawRows) -> PlacedRows:
         places = self._splitter.places(raw) if self._splitter else None
@@ -71,13 +66,6 @@ class Reading:
 
     def of_no_rows(self) -> list[Any]:
         return self.summarise(PlacedRows(np.empty((self._columns, 0)), None))
-
-    def series_values(self, rows: PlacedRows) -> Iterator[tuple[int, Floats]]:
-        """The values of `series`, before clamping, in slices: each with the index of its first series."""
-        first = 0
-        for same_rows in self._fits:
-            yield first, rows.of(same_rows)
-            first += len(same_rows)
 
     def _clamped(self, values: Floats, group: Sequence[Series]) -> Floats:
         """A fold alone is clamped as in the fit that has all folds."""

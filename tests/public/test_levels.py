@@ -50,7 +50,7 @@ def test_a_cell_is_its_level_in_every_form_and_is_otherwise_refused(levels, cell
     parameters = ordinal(levels, impute="most-frequent")
     for cell, position in zip(cells, positions, strict=True):
         if position is None:
-            with pytest.raises(SecureFedYJError, match='column "x" has a value that .* set unlisted'):
+            with pytest.raises(SecureFedYJError, match=r'column "x" has a value that .* set unlisted'):
                 parameters.transform({"x": cell})
         else:
             assert parameters.transform({"x": cell})["x"].item() == position, cell
@@ -58,7 +58,7 @@ def test_a_cell_is_its_level_in_every_form_and_is_otherwise_refused(levels, cell
 
 def test_a_refusal_names_every_column_and_keeps_the_values_in_its_detail():
     columns = {"sex": {"kind": "flag", "levels": ["F", "M"]}, "icd": {"kind": "category", "levels": ["0389"]}}
-    with pytest.raises(SecureFedYJError, match='"sex" .* not among its `levels`.*"icd" .* leading zeros') as refusal:
+    with pytest.raises(SecureFedYJError, match=r'"sex" .* not among its `levels`.*"icd" .* leading zeros') as refusal:
         fit_of(columns, sex=["F", "M"], icd="0389").transform({"sex": "female", "icd": 389})
     assert "female" not in str(refusal.value)
     assert "female" in refusal.value.detail
