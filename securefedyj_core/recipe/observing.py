@@ -140,6 +140,18 @@ def goes_by_meaning(treatment: Treatment) -> bool:
     return treatment.has_levels and not (levels and all(map(is_numeral, levels)))
 
 
+def read_by_code(meanings: Mapping[str, str], treatment: Treatment) -> dict[str, str]:
+    """The value labels whose rows get their features from the code. So centers must agree on those codes."""
+    if not goes_by_meaning(treatment):
+        return dict(meanings) if treatment.is_number or treatment.has_levels else {}
+    # A label that is no level falls back on its code, which must then be one: 0 for "male", in a flag.
+    return {
+        code: label
+        for code, label in meanings.items()
+        if treatment.finder.position_of(label) is None and treatment.finder.position_of(code) is not None
+    }
+
+
 def unlisted_cells(labels: Labels, treatment: Treatment) -> list[str]:
     positions = positions_of(labels, treatment)
     return [cell for cell, position in zip(labels.distinct, positions, strict=True) if position == UNLISTED]

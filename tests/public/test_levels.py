@@ -11,7 +11,7 @@ import pyreadstat
 import pytest
 
 from securefedyj import Parameters, SecureFedYJError, simulate
-from securefedyj_core.recipe.observing import merged_codes
+from securefedyj_core.recipe.observing import merged_codes, read_by_code
 from securefedyj_core.recipe.treatment import Treatment
 from tests.command import securefedyj
 
@@ -89,6 +89,13 @@ def test_codes_that_differ_only_in_zeros_are_found_where_one_level_would_take_bo
     assert merged_codes(["0389", "389", "389.0"], Treatment("category", levels=(389,))) == ["0389", "389"]
     assert merged_codes(["389", "389.0", "01"], Treatment("category", levels=(389, 1))) == []
     assert merged_codes(["0389", "389"], Treatment("category", levels=("0389", "389"))) == []
+
+
+def test_centers_must_agree_on_the_codes_of_labels_that_are_no_levels():
+    sexes, answers = {"0": "male", "1": "female"}, {"1": "No", "2": "Yes"}
+    assert read_by_code(sexes, Treatment("flag")) == read_by_code(sexes, Treatment("flag", levels=(0, 1))) == sexes
+    assert read_by_code(answers, Treatment("flag")) == {}
+    assert read_by_code(sexes, Treatment("flag", levels=("female", "male"))) == {}
 
 
 @pytest.mark.server
