@@ -48,7 +48,7 @@ def _search_and_commit(dispatcher: Dispatcher, coordinator: Coordinator) -> Publ
         fitted = publish(coordinator)
         show(1.0, "The centers are writing their features")
         await_features(coordinator, dispatcher.look_now)
-    return Published(Parameters(fitted), f"Every center has its features, as version {version}.")
+    return Published(Parameters(fitted), coordinator.summary)
 
 
 def apply(dispatcher: Dispatcher, dataset: str, version: str) -> Published:
@@ -58,8 +58,7 @@ def apply(dispatcher: Dispatcher, dataset: str, version: str) -> Published:
         history = History(dispatcher.config.state)
         version = history.resolve(dataset, version)
         parameters = Parameters(history.parameters(version))
-        _apply(dispatcher, dataset, version)
-    return Published(parameters, f"Every center has its features, as version {version}.")
+        return Published(parameters, _apply(dispatcher, dataset, version))
 
 
 def check(
@@ -85,17 +84,16 @@ def _last_recipe(dispatcher: Dispatcher, dataset: str) -> dict[str, Any] | None:
 def _check(dispatcher: Dispatcher, has_turn: bool, **terms: Any) -> dict[str, Presence]:
     with _job(dispatcher, kind="check", **terms) as coordinator:
         coordinator.brief(has_turn)
-        newcomers = coordinator.check(has_turn)
-    for center in newcomers:
-        dispatcher.say(f"{center}: it joined after the last fit, and has no features yet. Fit again.", logging.WARNING)
+        coordinator.check(has_turn)
     return coordinator.presences
 
 
-def _apply(dispatcher: Dispatcher, dataset: str, version: str, reused_terms: Mapping[str, Any] | None = None) -> None:
+def _apply(dispatcher: Dispatcher, dataset: str, version: str, reused_terms: Mapping[str, Any] | None = None) -> str:
     with _job(dispatcher, kind="apply", dataset=dataset, version=version) as coordinator:
         coordinator.brief(reused_terms=reused_terms)
         dispatcher.say(f"The centers are writing their features, with version {version}.")
         await_features(coordinator, dispatcher.look_now)
+    return coordinator.summary
 
 
 def _reuse(dispatcher: Dispatcher, dataset: str, terms: Mapping[str, Any], why: str) -> Published:
@@ -112,8 +110,8 @@ def _reuse(dispatcher: Dispatcher, dataset: str, terms: Mapping[str, Any], why: 
     parameters = Parameters(history.parameters(version), reused=True)
     message = f"{why} So version {version} is applied."
     dispatcher.say(message)
-    _apply(dispatcher, dataset, version, reused_terms=terms)
-    return Published(parameters, message)
+    summary = _apply(dispatcher, dataset, version, reused_terms=terms)
+    return Published(parameters, f"{message} {summary}")
 
 
 @contextmanager
@@ -149,10 +147,8 @@ def _job(dispatcher: Dispatcher, **terms: Any) -> Iterator[Coordinator]:
 
 
 def _pass_on_news(dispatcher: Dispatcher, coordinator: Coordinator) -> None:
+    for note in coordinator.notes:
+        dispatcher.say(note, logging.WARNING)
     for center, receipt in coordinator.receipts.items():
-        if receipt.settlement:
-            dispatcher.say(
-                f"{center}: an earlier job had not ended there, and is now {receipt.settlement}.", logging.WARNING
-            )
         for warning in receipt.warnings:
             dispatcher.say_on_page(f"{center}: {warning}", logging.WARNING)

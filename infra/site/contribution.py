@@ -103,9 +103,6 @@ class Contribution:
                         self._record("contradicted")
             raise
 
-    def complete(self) -> None:
-        pass
-
     def record_opened(self) -> None:
         opened = self._protocol.opened
         for paths in opened[self._batches_logged :]:

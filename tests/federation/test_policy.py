@@ -55,3 +55,26 @@ def test_no_job_overrides_a_centers_policy(sites, policy, dataset, reason):
     last = sites.audit(BRNO)[-1]
     assert last["event"] == "refused" and reason in last["reason"]
     assert not sites.outputs(dataset)
+
+
+def test_once_the_allowance_is_spent_the_last_fit_is_applied_and_the_run_says_where(sites):
+    sites.configure(BRNO, policy={"most_fits": 1})
+    sites.offer("spent", three_tables())
+    first = sites.fit("spent", columns=["base_excess"])
+    tables = sites.offer("spent", three_tables(30))
+    again = sites.fit("spent", columns=["base_excess"])
+    assert again.reused and again.version == first.version
+    assert any(f"`most_fits` is spent at {BRNO}:" in line for line in sites.run.said)
+    sites.assert_all_serve("spent", first, tables)
+    assert "differs in `exact`" in sites.refusal("spent", columns=["base_excess"], exact=True)
+
+
+def test_a_center_that_contradicts_a_fit_stops_it_and_takes_the_next_once_mended(sites):
+    tables = three_tables()
+    tables[BRNO]["base_excess"] = 1000 * tables[BRNO]["base_excess"].abs() + 50_000
+    sites.configure(BRNO, policy={"most_fits": 12, "least_changed_rows": 10})
+    sites.offer("wrong", tables)
+    assert sites.refusal("wrong", columns=["base_excess"]).startswith(BRNO)
+    assert f'no other is taken at center "{BRNO}"' in sites.refusal("wrong", columns=["crp"])
+    sites.offer("wrong", three_tables())
+    assert not sites.fit("wrong", columns=["base_excess"]).reused

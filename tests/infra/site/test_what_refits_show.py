@@ -141,3 +141,10 @@ def test_refusals_that_depend_on_values_count_as_fits(tmp_path):
     unattended = Centers(tmp_path / "unattended", approval="none", most_fits=3)
     assert smallest_by_refusals(unattended) == (-48, -40)
     assert unattended.waiting["b"] == "spent"
+
+
+def test_steering_an_unscaled_fit_sets_the_lock_too(tmp_path):
+    fit, _ = editing(Centers(tmp_path), standardize=False)
+    fit(OWN.max() * np.linspace(0.999, 1, 50_000))
+    with pytest.raises(PolicyError, match="own rows contradict"):
+        fit(80 * np.linspace(0.999, 1, 50_000))
