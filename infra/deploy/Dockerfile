@@ -7,7 +7,9 @@ COPY flows /source/flows
 COPY tasks /source/tasks
 COPY infra /source/infra
 COPY securefedyj_core /source/securefedyj_core
-RUN python -m venv /opt/securefedyj && /opt/securefedyj/bin/pip install -c /source/constraints.txt /source
+RUN python -m venv /opt/securefedyj \
+    && /opt/securefedyj/bin/pip install -r /source/infra/deploy/center-requirements.txt \
+    && /opt/securefedyj/bin/pip install --no-deps /source
 
 FROM python:3.11-slim
 COPY --from=build /opt/securefedyj /opt/securefedyj

@@ -20,6 +20,10 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         sys.exit(getattr(import_module(f"{__name__}.{module}"), function)(arguments))
     except SecureFedYJError as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:  # as in a center's own, smaller install
+        sys.exit(
+            f"error: this command needs {error.name}, which is not installed. Run `pip install .` in the checkout."
+        )
     except BrokenPipeError:
         sys.exit(1)
     except OSError as error:
