@@ -147,17 +147,16 @@ class Coordinator(SiteJob):
             traffic = {name: receipt.traffic for name, receipt in self.receipts.items()}
             self.history.add_run_record(self.job.id, run_record(self.protocol.iterations, traffic))
 
-    def check(self, has_turn: bool) -> list[str]:
-        """Go through the agreement on columns, and compare what the centers serve. Returns those that are new."""
+    def check(self, has_turn: bool) -> None:
+        """Go through the agreement on columns, and compare what the centers serve."""
         if self.job.dataset:
             self.mailbox.run(self.protocol.declare(None))
         self.finish()
         if not (self.job.dataset and has_turn):
-            return []
+            return
         expected = self._last_published()
         self._newcomers = self._joined_since(expected)
         self._check_all_serve(expected)
-        return self._newcomers
 
     def finish(self) -> None:
         """Wait for every center's last word."""

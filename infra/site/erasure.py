@@ -6,7 +6,6 @@ The input, the parameters and the guards' records stay. Either command can be ru
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -127,7 +126,14 @@ def erase(config: CenterConfig, dataset: str, patient: str, column: str | None =
         erased.add(column, patient, spelling)
         _remove_working_copies(config, output)
         naming = _pattern_of(patient)
-        rows = {each.name: each.rewrite(column, found[each.name], naming) for each in folders if found[each.name]}
+        scratch = config.state / SPOOL / f"erase {dataset}"
+        scratch.mkdir(mode=0o700, parents=True)
+        rows = {
+            folder.name: folder.rewrite(column, found[folder.name], naming, scratch / "file")
+            for folder in folders
+            if found[folder.name]
+        }
+        shutil.rmtree(scratch)
         for name in set(output.folders()) - set(found):  # never finished, so no reader takes them
             output.store.clear(f"{dataset}/{name}")
         for log in config.state.glob(f"{OWN_LOG}*"):  # it quotes cells, and does not say whose
@@ -218,19 +224,19 @@ class _Folder:
         """The first release's manifests do not say."""
         return self._manifest.rows or len(stored_rows.cells_of(self._source(self._features[0]), self.columns[0]))
 
-    def rewrite(self, column: str, ids: set[str], naming: re.Pattern[str]) -> int:
+    def rewrite(self, column: str, ids: set[str], naming: re.Pattern[str], scratch: Path) -> int:
         """Returns how many rows went. The new files are all written aside before the first takes its place."""
         aside = f"{self._output.dataset}/{REWRITTEN}/{self.name}"
         kept = gone = 0
-        with self._reading(), tempfile.TemporaryDirectory() as scratch:
+        with self._reading():
             for features in self._features:
                 cells = stored_rows.cells_of(self._source(features), str(self.id_column(column)))
                 is_gone = pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(ids, pa.string())).to_numpy()
                 kept, gone = kept + int((~is_gone).sum()), gone + int(is_gone.sum())
                 for name in self._beside(features) if is_gone.any() else ():
-                    with Path(scratch, "file").open("wb") as sink:
+                    with scratch.open("wb") as sink:
                         stored_rows.copy_rows(self._source(name), ~is_gone, sink)
-                    self._store.upload(f"{aside}/{name}", Path(scratch, "file"))
+                    self._store.upload(f"{aside}/{name}", scratch)
         if self._store.get(f"{self._path}/{REPORT_FILE}") is not None:
             self._store.put(f"{aside}/{REPORT_FILE}", WITHDRAWN_REPORT)
         changes = {

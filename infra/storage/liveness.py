@@ -7,12 +7,14 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
-from securefedyj.infra.storage.job_folder import JobFolder
+from securefedyj.infra.storage.s3 import Oversized, S3Store
 from securefedyj_core.channel import wire
 from securefedyj_core.channel.session import Session
 from securefedyj_core.errors import Cancellation, ProtocolError, SecureFedYJError
@@ -25,7 +27,32 @@ SIGN_OF_LIFE = "status"  # the object's name, in every release
 MAX_SIGN_BYTES = 1 << 16
 MAX_LAST_WORD = 4000  # characters
 LONGEST_BEAT = 30.0  # seconds between signs of life
+LAST_PATIENCE = 10.0  # seconds for which a request is tried again once the job has ended
 _NEVER = (0, -math.inf)
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """Where a job's objects lie in the mailbox: <mailbox>/<sender>/<job>/<name>."""
+
+    store: S3Store
+    job_id: str
+    names: Sequence[str]  # the roster's
+
+    def interruptible(self, check: Callable[[], None]) -> Self:
+        return replace(self, store=self.store.interruptible(check))
+
+    def impatient(self) -> Self:
+        return replace(self, store=replace(self.store, patience=min(self.store.patience, LAST_PATIENCE)))
+
+    def path(self, sender: int, name: str) -> str:
+        return f"{self.names[sender]}/{self.job_id}/{name}"
+
+    def get(self, sender: int, name: str, limit: int) -> bytes | None:
+        try:
+            return self.store.get(self.path(sender, name), limit)
+        except Oversized:
+            raise wire.refusal(self.names[sender], name, f"it is oversized. {wire.RETRY}") from None
 
 
 class LastWord(Record):

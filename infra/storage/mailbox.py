@@ -7,7 +7,7 @@ that it waits for, and of the coordinator: it stops when one of them has stopped
 import logging
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from statistics import median
@@ -15,17 +15,13 @@ from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from securefedyj.infra.storage.job_folder import JobFolder, sweep_job
-from securefedyj.infra.storage.liveness import Heartbeat, Lookout, silence
-from securefedyj.infra.storage.polling import Wait
+from securefedyj.infra.storage.liveness import Heartbeat, JobFolder, Lookout, silence
 from securefedyj.infra.storage.s3 import S3Store
 from securefedyj_core.channel import relay, wire
 from securefedyj_core.channel.session import Round, Session
 from securefedyj_core.errors import ProtocolError, SecureFedYJError
 from securefedyj_core.exchange import Exchange, Inbox, Purpose, Steps, T
 from securefedyj_core.job.job import Job
-
-__all__ = ["Mailbox", "sweep_job"]
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +30,10 @@ LINGER_PAUSE = 0.5
 PRUNE_BYTES = 1 << 23  # spent shares are deleted once they add up to this
 READERS = 16  # requests at a time
 FEW = 2  # so many missing messages are polled for side by side
+
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.01, 2.0  # seconds between requests
+SHORTEST_PROBE, LONGEST_PROBE = 2.0, 10.0  # seconds between looks at the signs of life
+GROWTH = 1 / 3  # a pause is this part of the time waited so far, so polling delays a round by no more
 
 # A crowd's polls add up, so its pauses are measured in the time of one request, as this party's last posts took.
 # Earlier waits would be a poor guide: they include the others' pauses, and so lengthen each other.
@@ -51,6 +51,37 @@ class _Wanted(NamedTuple):
     name: str
     step: int
     limits: Mapping[int, int]  # sender -> the most bytes that its object can have
+
+
+class Wait:
+    """One party's wait in one round: when to ask again for a message, and when to look whether its sender lives."""
+
+    def __init__(self, deadline: float, shortest_pause: float = 0.0) -> None:
+        self.started = time.monotonic()
+        self._probed = self.started
+        self._deadline = deadline
+        self._shortest_pause = max(shortest_pause, SHORTEST_PAUSE)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def pause(self) -> None:
+        time.sleep(min(max(GROWTH * self.seconds, self._shortest_pause), LONGEST_PAUSE))
+
+    def take_probe(self) -> bool:
+        """Whether a probe is due. If so, it counts as made."""
+        interval = min(max(GROWTH * self.seconds, SHORTEST_PROBE), LONGEST_PROBE, self._deadline / 4)
+        if time.monotonic() - self._probed < interval:
+            return False
+        self._probed = time.monotonic()
+        return True
+
+
+def sweep_job(store: S3Store, job_id: str, names: Iterable[str]) -> None:
+    """Delete what these members have posted in a job. Raises StorageError if that fails."""
+    for name in names:
+        store.clear(f"{name}/{job_id}")
 
 
 class Mailbox:

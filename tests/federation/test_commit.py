@@ -12,7 +12,7 @@ from securefedyj import SecureFedYJError
 from securefedyj.infra.data.features import folders_among, version_of
 from securefedyj.infra.site import commit
 from securefedyj.infra.site.commit import Write
-from securefedyj.infra.storage import polling
+from securefedyj.infra.storage import mailbox
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj.infra.storage.s3 import S3Store
 from securefedyj_core.errors import Cancellation
@@ -96,7 +96,7 @@ def sites(s3_only, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def prompt_probes(monkeypatch):
-    monkeypatch.setattr(polling, "SHORTEST_PROBE", 0.3)
+    monkeypatch.setattr(mailbox, "SHORTEST_PROBE", 0.3)
 
 
 def grow(sites):

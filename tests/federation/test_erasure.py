@@ -1,7 +1,6 @@
 """`center erase` and `center purge`, on a disk and on S3, after real jobs."""
 
 import json
-import os
 import shutil
 
 import pandas as pd
@@ -44,6 +43,18 @@ def offer(sites, table, **settings):
         sites.offer("data", {name: table}, **own)
         if on_disk:
             sites.buckets[BRNO] = on_disk
+
+
+def offer_by_file(sites, **settings):
+    """At Brno, the patient has a file of their own."""
+    offer(sites, visits(), **settings)
+    folder = sites.buckets[BRNO].root / "input/files"
+    folder.mkdir()
+    is_theirs = visits()["patient_id"] == PATIENT
+    visits()[is_theirs].to_csv(folder / f"{PATIENT}.csv", index=False)
+    visits()[~is_theirs].to_csv(folder / "others.csv", index=False)
+    with sites.editing(BRNO) as document:
+        document["datasets"]["data"]["input"] = str(folder)
 
 
 def erase(sites, name, *arguments, **options):
@@ -197,21 +208,14 @@ def test_a_column_is_not_guessed_where_that_could_erase_other_patients(sites):
 
 
 def test_a_file_named_after_the_patient_leaves_the_audit_log_and_an_earlier_break_still_shows(sites):
-    offer(sites, visits())
-    folder = sites.buckets[BRNO].root / "input/files"
-    folder.mkdir()
-    is_theirs = visits()["patient_id"] == PATIENT
-    visits()[is_theirs].to_csv(folder / f"{PATIENT}.csv", index=False)
-    visits()[~is_theirs].to_csv(folder / "others.csv", index=False)
-    with sites.editing(BRNO) as document:
-        document["datasets"]["data"]["input"] = str(folder)
+    offer_by_file(sites)
     sites.fit("data", recipe=NO_SEARCH)
     log = sites.folders[BRNO] / "state/audit.jsonl"
     *earlier, _, last = log.read_bytes().splitlines(keepends=True)
     log.write_bytes(b"".join([*earlier, last]))
     assert PATIENT in log.read_text()
 
-    shutil.rmtree(folder)
+    shutil.rmtree(sites.buckets[BRNO].root / "input/files")
     assert "The input was not searched" in erase(sites, BRNO, PATIENT).notes[0]
     assert PATIENT not in log.read_text() and "others.csv" in log.read_text()
     assert not [key for key, data in stored(sites, BRNO).items() if PATIENT.encode() in data]
@@ -224,5 +228,22 @@ def test_a_column_of_categories_forgets_the_erased_id(tmp_path):
     with (tmp_path / "new.parquet").open("wb") as sink:
         is_kept = pd.Series([True, False, True, True]).to_numpy()
         stored_rows.copy_rows(LocalFile(tmp_path / "old.parquet", "old.parquet"), is_kept, sink)
-    column = pq.read_table(os.fspath(tmp_path / "new.parquet"))["id"].chunk(0)
+    column = pq.read_table(tmp_path / "new.parquet")["id"].chunk(0)
     assert column.to_pylist() == ["b", None, "a"] and column.dictionary.to_pylist() == ["b", "a"]
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv"])
+def test_a_clusters_partitions_stay_in_step_also_where_one_is_emptied(sites, file_format):
+    distributed = pytest.importorskip("distributed")
+    offer_by_file(sites, format=file_format)
+    local = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, **local) as cluster:
+        sites.configure(BRNO, dask_scheduler=cluster.scheduler_address)
+        sites.fit("data", recipe=NO_SEARCH | {"split": SPLIT})
+    before = load_features(sites.config(BRNO), "data", part="train", fold=0)
+    for patient in (PATIENT, "P-0001"):
+        erase(sites, BRNO, patient)
+    after = load_features(sites.config(BRNO), "data", part="train", fold=0)
+    expected = before[~before["patient_id"].isin([PATIENT, "P-0001"])]
+    pd.testing.assert_frame_equal(after.reset_index(drop=True), expected.reset_index(drop=True))
+    assert len(sites.features(BRNO, "data")) == 37
