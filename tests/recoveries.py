@@ -141,3 +141,52 @@ def maximum_by_editing(fit, outside_count, guess, own_rows=50_000):
 def maximum_at_limit(published):
     """At so large a λ, every value below the ceiling is as good as 0, and the column has two levels."""
     return inv_boxcox1p((published.std**2 + published.mean**2) / published.mean, published.lam)
+
+
+def histogram_by_lattice(levels, published, weight=1e6):
+    """The pooled counts of any number of levels, in lowest terms: the shortest whole solution of the equations."""
+    equations = published.equations(np.asarray(levels, float)).T
+    basis = _reduced(np.hstack([np.eye(len(levels)), weight * equations * [1, 1, 100]]))
+    shortest = basis[np.linalg.norm(basis, axis=1).argmin(), : len(levels)]
+    return np.abs(shortest).round().astype(int)
+
+
+def _reduced(basis):
+    """Lenstra, Lenstra and Lovász's reduction of the rows."""
+    row = 1
+    while row < len(basis):
+        for earlier in reversed(range(row)):
+            triangle = np.linalg.qr(basis.T, mode="r")
+            basis[row] -= round(triangle[earlier, row] / triangle[earlier, earlier]) * basis[earlier]
+        triangle = np.linalg.qr(basis.T, mode="r")
+        if triangle[row, row] ** 2 + triangle[row - 1, row] ** 2 >= 0.99 * triangle[row - 1, row - 1] ** 2:
+            row += 1
+        else:
+            basis[[row - 1, row]] = basis[[row, row - 1]]
+            row = max(row - 1, 1)
+    return basis
+
+
+def count_and_sum(published, counts):
+    """Of whole numbers with no transform: the count at which their sum and their sum of squares are whole."""
+    sums = np.outer(counts, [published.mean, published.mean**2 + published.std**2])
+    misses = np.abs(sums - sums.round()) @ [1, 1 / (2 * published.mean)]
+    best = np.flatnonzero(misses <= 2 * misses.min() + 1e-12)[0]
+    return int(counts[best]), round(sums[best, 0])
+
+
+def value_between_ranges(whole, below, above, count):
+    """With no transform: the one value that the fit of all `count` values has, and those of two ranges lack.
+
+    The means and the mean squares each give it, once the count below is right.
+    """
+    counts_below = np.arange(1, count - 1)
+    weights = np.array([np.full_like(counts_below, count), -counts_below, counts_below + 1 - count])
+    value = np.array([fit.mean for fit in (whole, below, above)]) @ weights
+    square = np.array([fit.mean**2 + fit.std**2 for fit in (whole, below, above)]) @ weights
+    return value[np.abs(square - value**2).argmin()]
+
+
+def value_in_fold(whole, without_fold, count):
+    """With no transform: the one value that a fold has of a column."""
+    return count * whole.mean - (count - 1) * without_fold.mean

@@ -1,6 +1,7 @@
 import json
 import pickle
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,9 @@ import pytest
 
 from securefedyj import Parameters, SecureFedYJError, simulate
 from tests import cases
+
+RELEASED = Path(__file__).resolve().parents[1] / "release/d60ed46/parameters"
+AS_THEY_ARE = {"accept": ["all"]}
 
 # Files like this one are in users' hands: it must load, and mean the same, in every later release.
 VERSION_1 = """{
@@ -51,7 +55,7 @@ def frame():
 @pytest.fixture(scope="module")
 def hard():
     table = pd.DataFrame({name: pd.Series(case["values"], dtype=float) for name, case in cases.load("hard").items()})
-    return table, simulate([table[::2], table[1::2]])
+    return table, simulate([table[::2], table[1::2]], exact=True, read=AS_THEY_ARE)
 
 
 def test_a_version_1_file_transforms_by_the_definition_and_keeps_all_else(parameters, frame):
@@ -106,6 +110,29 @@ def test_a_saved_file_is_strict_json_and_loses_nothing(hard, tmp_path):
     assert Parameters.load(tmp_path / "params.json") == parameters
 
 
+@pytest.mark.parametrize("name", ["version_1", "version_2"])
+def test_an_older_file_is_an_exact_fit_that_keeps_its_bytes_and_its_features(name, tmp_path):
+    released = RELEASED / f"{name}.json"
+    parameters = Parameters.load(released)
+    found = parameters.transform(pd.read_csv(RELEASED / "rows.csv"))
+    pd.testing.assert_frame_equal(found, pd.read_csv(RELEASED / f"{name}.csv"), check_dtype=False, rtol=1e-12)
+    pickle.loads(pickle.dumps(parameters)).save(tmp_path / "same.json")
+    assert (tmp_path / "same.json").read_bytes() == released.read_bytes()
+
+    parameters.version = "20260101T120000Z-0123456789ab"
+    parameters.save(tmp_path / "changed.json")
+    document = json.loads((tmp_path / "changed.json").read_text())
+    assert (document["format_version"], document["exact"]) == (3, True)
+    assert Parameters.load(tmp_path / "changed.json") == parameters
+
+
+def test_a_new_file_says_that_it_is_rounded_and_to_which_steps(tmp_path):
+    simulate([pd.DataFrame({"x": range(start, 90, 3)}) for start in range(3)]).save(tmp_path / "params.json")
+    document = json.loads((tmp_path / "params.json").read_text())
+    assert (document["format_version"], document["exact"]) == (3, False)
+    assert document["columns"]["x"].items() >= {"count_log4": 3, "spread_log2": -1}.items()
+
+
 def test_a_pickle_names_no_inner_class(parameters):
     stored = pickle.dumps(parameters)
     assert b"securefedyj_core" not in stored and b"infra" not in stored
@@ -115,7 +142,7 @@ def test_a_pickle_names_no_inner_class(parameters):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format_version": 1', '"format_version": 3, "more": 0', "Upgrade"),
+        ('"format_version": 1', '"format_version": 4, "more": 0', "Upgrade"),
         ('"std": 2.0', '"std": NaN', "root.std"),
         ('"std": 2.0', '"std": 0', "std must be 0 for a constant"),
         ('"std": 2.0', '"std": null', "must all be given"),
@@ -159,14 +186,14 @@ def test_a_value_outside_the_image_is_named_and_becomes_missing(parameters, fram
 
 def test_a_value_far_outside_the_fitted_data_is_named_and_can_be_clipped():
     ecoli = cases.real_table("uci/ecoli.csv")
-    parameters = simulate([ecoli[:100], ecoli[100:]], columns=["mcg", "chg"])
+    parameters = simulate([ecoli[:100], ecoli[100:]], columns=["mcg", "chg"], exact=True, read=AS_THEY_ARE)
     with warnings.catch_warnings(action="error"):
         parameters.transform(ecoli)
     with pytest.warns(UserWarning, match=r'^column "chg": .*\|z\| > 100.*clip') as caught:
         assert parameters.transform(ecoli.assign(chg=0))["chg"].max() < -1e80
     assert [warning.filename for warning in caught] == [__file__]
     with pytest.warns(UserWarning, match="clipped to ±10"):
-        assert set(parameters.transform(ecoli.assign(chg=0), clip=10)["chg"]) == {-10}
+        assert set(parameters.transform(ecoli.assign(chg=0), clip=10)["chg"], exact=True, read=AS_THEY_ARE) == {-10}
 
 
 def test_clip_bounds_only_what_is_in_units_of_z(parameters, frame):

@@ -38,14 +38,16 @@ def revealed_and_replayed(monkeypatch, columns, **terms):
     return revealed, [paths.tolist() for paths in replay(partial(stages, plan), published.findings(plan))], published
 
 
+@pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize("standardize", [True, False])
-def test_the_parameters_rebuild_every_opened_bit(monkeypatch, standardize):
-    revealed, replayed, published = revealed_and_replayed(monkeypatch, COLUMNS, standardize=standardize)
+def test_the_parameters_rebuild_every_opened_bit(monkeypatch, standardize, exact):
+    revealed, replayed, published = revealed_and_replayed(monkeypatch, COLUMNS, standardize=standardize, exact=exact)
     assert {column.status for column in published.columns.values()} == {"optimum", "limit", "empty", "constant"}
     assert replayed == revealed
 
 
-def test_the_parameters_of_the_hard_cases_rebuild_every_opened_bit(monkeypatch):
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_parameters_of_the_hard_cases_rebuild_every_opened_bit(monkeypatch, exact):
     columns = {name: case["values"] for name, case in cases.load("hard").items()}
-    revealed, replayed, _ = revealed_and_replayed(monkeypatch, columns)
+    revealed, replayed, _ = revealed_and_replayed(monkeypatch, columns, exact=exact)
     assert replayed == revealed

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from securefedyj_core.search import JUST_ABOVE_ONE, Brackets
-from securefedyj_core.secure.searches import Gallops, Tree, cheapest_levels
+from securefedyj_core.secure.searches import Gallops, Guesses, Tree, cheapest_levels
 from securefedyj_core.wide import wide
 
 REACH = 2**600
@@ -23,7 +23,9 @@ def run(searches, is_above, levels):
 
 def gallop_to(wanted, landmark, levels=1):
     wanted = wide(wanted)
-    start = Gallops.within(*(wide([end] * len(wanted)) for end in (-REACH, REACH + 1, landmark)))
+    start = Gallops.within(
+        *(wide([end] * len(wanted)) for end in (-REACH, REACH + 1, landmark)), np.full(len(wanted), 24)
+    )
     return run(start, lambda states, owners: np.asarray(wanted[owners] >= states.probe), levels)
 
 
@@ -35,8 +37,17 @@ def test_a_gallop_finds_any_integer(landmark):
     assert gallop_to(wanted, landmark, levels=4)[0].low.tolist() == wanted
 
 
-def test_a_usual_mean_takes_32_steps():
-    assert gallop_to([2**28 - 1, -(2**28) + 1, 2**24], 0)[1] == 32
+def test_a_usual_mean_takes_at_most_31_steps():
+    assert gallop_to([2**27 - 1, -(2**27) + 1, 2**24, 0], 0)[1] <= 31
+
+
+def test_a_guess_finds_any_integer_and_a_likely_one_in_few_steps():
+    def guess(wanted):
+        start = Guesses.of([range(-80, 8)] * len(wanted), [range(-11, 3)] * len(wanted))
+        return run(start, lambda states, owners: wanted[owners] >= states.probe, 1)
+
+    assert guess(np.arange(-80, 8))[0].low.tolist() == list(range(-80, 8))
+    assert guess(np.arange(-11, 3))[1] == 4
 
 
 def test_a_published_lambda_leads_its_search_to_itself():

@@ -20,7 +20,7 @@ FEW_OPENINGS = 3  # the handshake, the screening, and the first slopes
 
 
 def tables(t, dataset):
-    """The first t centers hold the same rows in every dataset. More rows in the same proportions change no output."""
+    """The first t centers hold the same rows in every dataset. More rows of the same kind change no exact output."""
     honest = {
         "spread": np.array_split(OTHER_ROWS, t + 1),
         "gathered": [[]] * t + [OTHER_ROWS],
@@ -34,7 +34,7 @@ class Enough(Exception):
 
 
 def record(t, dataset, size, **options):
-    return watch(Federation(tables(t, dataset), candidates=7 * COPIES), size, **options)
+    return watch(Federation(tables(t, dataset), candidates=7 * COPIES, exact=True), size, **options)
 
 
 def watch(federation, size, *, to_the_end=False, removed=None, **rules):
@@ -113,7 +113,7 @@ EVERY_STEP = {
         "ward": {"kind": "category", "levels": ["a", "b", "c"], "impute": "most-frequent"},
     },
 }
-RULES = {"least_count": 5, "least_distinct": 5, "least_tail": 2}
+RULES = {"least_count": 5, "least_tail": 2}
 
 
 def hospitals(one_lacks_a_column):
@@ -132,8 +132,10 @@ def hospitals(one_lacks_a_column):
     return [rows[:100], rows[100::2], rows[101::2]]
 
 
-def test_a_recipe_of_every_step_shows_neither_how_rows_are_split_nor_who_lacks_an_optional_column():
-    federations = [Federation(hospitals(lacking), recipe=EVERY_STEP, candidates=64) for lacking in (False, True)]
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_recipe_of_every_step_shows_neither_how_rows_are_split_nor_who_lacks_an_optional_column(exact):
+    terms = {"recipe": EVERY_STEP, "candidates": 64, "exact": exact}
+    federations = [Federation(hospitals(lacking), **terms) for lacking in (False, True)]
     first, second = (watch(federation, 1, to_the_end=True, **RULES) for federation in federations)
 
     run = {type(step).__module__.rpartition(".")[2] for step in every_step(federations[0].coordinator.plan)}

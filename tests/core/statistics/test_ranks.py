@@ -1,10 +1,19 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from securefedyj_core.statistics.counts import Tallies
 from securefedyj_core.statistics.merging import MergeTree
-from securefedyj_core.statistics.ranks import DecimalGrid, RoundedRanks
+from securefedyj_core.statistics.ranks import (
+    COMMON,
+    MOST_CELLS,
+    DecimalGrid,
+    RoundedRanks,
+    ValueRanks,
+    keys_of,
+    values_of,
+)
 
 seeded = settings(max_examples=150, derandomize=True, database=None, deadline=None)
 TIES = [0.125, 0.135, 2.5, 3.5, 1235.0, 1245.0, 999.5, 9.995, 1e23, 1e-5, 1e60, 1e-300, np.nextafter(1000, 0)]
@@ -42,3 +51,24 @@ def test_a_tally_counts_the_same_however_the_rows_are_cut(values, parts):
     assert (tally.rows, tally.count) == (len(values), counts.sum())
     assert tally.distinct == min(len(counts), 11)
     assert min(tally.beside_commonest, 10) == min(counts.sum() - counts.max(initial=0), 10)
+
+
+def test_keys_keep_the_order_of_the_floats_and_give_them_back():
+    values = np.array([-1e60, -5, -4.999, -1e-60, 0, 1e-60, 0.1, 2016, 1e60])
+    assert (np.diff(keys_of(values)) > 0).all()
+    assert values_of(keys_of(values)).tolist() == values.tolist()
+    assert keys_of(np.array([-0.0, 1e-300, -1e-300])).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_the_ranks_of_many_floats_stay_small_and_exact_at_any_step_that_a_fit_takes(origin):
+    values, tree = origin + np.random.default_rng(0).normal(0, 1024, (12, 50_000)), MergeTree()
+    values[:, :2000] = origin + 0.7
+    for chunk in values:
+        tree.add(ValueRanks().summarise(chunk[None]))
+    (ranks,) = tree.total()
+    assert len(ranks.cells) <= MOST_CELLS + COMMON
+    probes = origin + np.array([0.7, 1, 701, 2047])
+    below = [np.count_nonzero(values < probe) for probe in probes]
+    assert ranks.below(keys_of(probes))[1:].tolist() == below[1:]
+    assert np.diff(ranks.below(keys_of(probes[0:1]) + np.arange(2))) >= 12 * 2000

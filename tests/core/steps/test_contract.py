@@ -5,6 +5,7 @@ import inspect
 import math
 import pkgutil
 from functools import cache, partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,21 @@ def standard_agrees(found, name, values, option):
     return True
 
 
+def spread_agrees(found, name, values, option):
+    if name == "crp":
+        values = values.clip(*quantiles(values, (0.1, 0.9), 2).values())
+    logarithms = np.log(values) if option == "box-cox" else np.sign(values) * np.log1p(values.abs())
+    return 2**found <= logarithms.std(ddof=0) < 2 ** (found + 1)
+
+
+def quantiles_are_cut(found, name, values, option):
+    steps = {
+        share: 2.0**spread / 2 ** (int(math.log(values.count(), 4)) + 1) for share, spread in found.spreads_log2.items()
+    }
+    exact = quantiles(values, option.shares, 17)
+    return found == exact | {share: math.trunc(exact[share] / step) * step for share, step in steps.items()}
+
+
 def level_percents(values):
     counts = [(values == level).sum() for level in (1, 2, 3, 4)]
     return tuple(percent(count / sum(counts)) if count >= LEAST_TAIL else None for count in counts)
@@ -95,6 +111,12 @@ EXPECTED = {
     "LevelPercents": lambda found, name, values, option: found == level_percents(values),
     "Power": power_agrees,
     "Standard": standard_agrees,
+}
+# Those that only a rounded fit has. test_rounding.py has the precision of all.
+ROUNDED = {
+    "CountLog4": lambda found, name, values, option: 4**found <= values.count() < 4 ** (found + 1),
+    "SpreadLog2": spread_agrees,
+    "RoundedQuantiles": quantiles_are_cut,
 }
 
 
@@ -128,8 +150,8 @@ class Run(NamedTuple):
 
 
 @cache
-def run(split):
-    federation, traffic = Federation(tables(split), recipe=RECIPE, candidates=16), []
+def run(split, exact=True):
+    federation, traffic = Federation(tables(split), recipe=RECIPE, candidates=16, exact=exact), []
     federation.begin(federation.rows, Rules(least_tail=LEAST_TAIL))
     for party in federation.participants:
         party.session.send = partial(noting_lengths, party.session.send, party.name, traffic)
@@ -149,20 +171,21 @@ SPLITS = ["pooled", "one row and none", "sorted", "ten times the rows"]
 @pytest.mark.parametrize("kind", all_steps())
 @pytest.mark.parametrize("split", SPLITS)
 def test_a_step_finds_on_shares_what_the_pooled_rows_give(split, kind):
-    fitted, plan, *_ = run(split)
+    fitted, plan, *_ = run(split, kind not in ROUNDED)
     findings, checked = fitted.findings(plan), 0
     for step in every_step(plan):
         for series, option in step.narrowed(findings).asked.items() if type(step).__name__ == kind else ():
             name = plan.names[series.column]
             values = pd.concat(tables(split))[name]
-            assert EXPECTED[kind](findings[series][step.name], name, values, option), (step.name, name)
+            assert (EXPECTED | ROUNDED)[kind](findings[series][step.name], name, values, option), (step.name, name)
             checked += 1
     assert checked
 
 
+@pytest.mark.parametrize("exact", [True, False])
 @pytest.mark.parametrize("split", SPLITS)
-def test_the_stored_file_loads_and_rebuilds_every_opened_bit(split):
-    fitted, plan, opened, _ = run(split)
+def test_the_stored_file_loads_and_rebuilds_every_opened_bit(split, exact):
+    fitted, plan, opened, _ = run(split, exact)
     loaded = decode(encode(fitted), "params.json")
     assert loaded == fitted
     np.testing.assert_equal(replay(partial(stages, plan), loaded.findings(plan)), opened)
@@ -177,13 +200,14 @@ def test_other_findings_would_not_rebuild_the_bits():
     assert [paths.tolist() for paths in replayed] != [paths.tolist() for paths in opened]
 
 
-@pytest.mark.parametrize("split", SPLITS[1:])
-def test_the_traffic_is_the_same_for_other_data_with_the_same_findings(split):
-    assert run(split).fitted == run("pooled").fitted
-    assert run(split).traffic == run("pooled").traffic
+@pytest.mark.parametrize(("split", "exact"), [*product(SPLITS[1:], [True]), *product(SPLITS[1:3], [False])])
+def test_the_traffic_is_the_same_for_other_data_with_the_same_findings(split, exact):
+    assert run(split, exact).fitted == run("pooled", exact).fitted
+    assert run(split, exact).traffic == run("pooled", exact).traffic
 
 
 def test_every_step_says_what_it_discloses():
-    words = {step.discloses(option).words for step in every_step(run("pooled").plan) for option in step.asked.values()}
+    every = [step for exact in (True, False) for step in every_step(run("pooled", exact).plan)]
+    words = {step.discloses(option).words for step in every for option in step.asked.values()}
     assert len(words) >= len(all_steps())
     assert all(words)

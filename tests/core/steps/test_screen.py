@@ -5,9 +5,11 @@ import pandas as pd
 import pytest
 
 import securefedyj
-from securefedyj_core.errors import InputError, PolicyError
+from securefedyj_core.errors import InputError
 from securefedyj_core.job.declaration import Rules
+from securefedyj_core.recipe.stages import why_withheld
 from securefedyj_core.steps.quantiles import least_values
+from tests import cases
 from tests.core.federation import Federation
 
 MEDIANS = {"numbers": {"transform": "none", "scale": "none", "impute": "median"}}  # screened, and quick
@@ -36,29 +38,23 @@ def test_any_t_centers_face_least_count_values_beside_each_center_s_commonest(ce
     assert set(statuses(tables).values()) == {"kept"}
 
 
-def test_some_one_center_must_hold_least_distinct_values():
-    tables = [
-        {"enough": range(10), "nine each": range(9), "flag": [0, 1] * 20},
-        {"enough": [1], "nine each": range(100, 109), "flag": [1] * 30},
-        {"enough": [], "nine each": range(200, 209), "flag": []},
-    ]
-    assert statuses(tables, least_distinct=10) == {"enough": "kept", "nine each": "withheld", "flag": "withheld"}
-
-
 def test_a_withheld_column_opens_one_bit_whichever_rule_it_failed():
     opened = []
     for values in ([], [4.2] * 50, [0, 1] * 25, range(12)):
         federation = Federation([{"x": values}] * 3)
-        assert federation.fit(least_count=30, least_distinct=10).columns["x"].status == "withheld"
+        assert federation.fit(least_count=30).columns["x"].status == "withheld"
         opened.append([paths.tolist() for paths in federation.coordinator.opened])
     assert opened == [[[[False]]]] * 4
 
 
-def test_a_center_s_veto_looks_like_any_other_guard():
-    federation = Federation([{"x": range(40), "y": range(40)}] * 3, recipe=MEDIANS)
-    federation.begin(federation.rows, Rules(may_hold_back=True))
-    federation.centers[1].holding.hold_back({"y"})
-    assert [column.status for column in federation.finish().columns.values()] == ["kept", "withheld"]
+def test_a_simulation_can_tell_which_rule_withheld_a_column():
+    columns = {"fine": range(40), "few": range(5), "no tails": range(12), "empty": []}
+    federation = Federation([columns] * 3, recipe={"numbers": {"winsorize": [0.1, 0.9]}})
+    federation.begin(federation.rows, Rules(least_count=10, least_tail=5))
+    summaries = [center.holding.summaries for center in federation.centers]
+    reasons = {name: why_withheld(federation.coordinator.plan, name, summaries) for name in columns}
+    assert reasons == {"fine": None, "few": "least_count", "no tails": "least_tail", "empty": "empty"}
+    assert [column.is_fitted for column in federation.finish().columns.values()] == [True, False, False, False]
 
 
 @pytest.mark.parametrize("share", [0.02, 0.1, 0.25, 0.5, 0.75, 0.98])
@@ -82,33 +78,46 @@ def test_a_quantile_without_its_tails_withholds_the_column():
 
 def test_a_level_with_fewer_values_than_least_tail_is_described_as_rare():
     recipe = {"describe": True, "columns": {"stage": {"kind": "category", "levels": [1, 2, 3]}}}
-    fitted = Federation([{"stage": [1] * 91}, {"stage": [2] * 5}, {"stage": [3] * 4}], recipe=recipe).fit(least_tail=5)
+    fitted = Federation([{"stage": [1] * 91}, {"stage": [2] * 5}, {"stage": [3] * 4}], recipe=recipe, exact=True).fit(
+        least_tail=5
+    )
     assert securefedyj.Parameters(fitted).describe()["share"].tolist() == [91, 5, "rare"]
 
 
 def test_the_guards_see_the_values_that_are_valid_and_clamped():
     columns = {"valid": {"valid": [0, 8]}, "clamped": {"winsorize": [0.45, 0.55]}}
     tables = [dict.fromkeys(["whole", "valid", "clamped"], range(40))] * 3
-    found = statuses(tables, {"numbers": {"transform": "none"}, "columns": columns}, least_distinct=10)
+    found = statuses(tables, {"numbers": {"transform": "none"}, "columns": columns}, least_count=20)
     assert found == {"whole": "kept", "valid": "withheld", "clamped": "withheld"}
 
 
-def test_each_fold_must_pass_by_itself_or_no_fit_has_the_column():
+def test_each_fold_of_an_exact_fit_must_pass_by_itself_or_no_fit_has_the_column():
     recipe = MEDIANS | {"split": {"by": "id", "folds": 3}}
     tables = [pd.DataFrame({"id": np.arange(60) + 100 * center, "x": np.arange(60.0)}) for center in range(3)]
     federation = Federation(tables, recipe=recipe)
     places = [securefedyj.Parameters(fitted).split(table) for fitted in [federation.fit()] for table in tables]
     tables = [table.assign(thin=table["x"].where(place != 1)) for table, place in zip(tables, places, strict=True)]
-    fitted = Federation(tables, recipe=recipe).fit(least_count=5)
+    fitted = Federation(tables, recipe=recipe, exact=True).fit(least_count=5)
     for columns in (fitted.columns, *fitted.folds):
         assert {name: column.status for name, column in columns.items()} == {"x": "kept", "thin": "withheld"}
 
 
-def test_more_digits_than_a_policy_allows_are_refused_before_any_share():
-    federation = Federation([{"x": range(40)}] * 3, recipe={"numbers": {"impute": "median", "digits": 5}})
-    with pytest.raises(PolicyError, match=r"^c0: .*5 digits.*`most_digits` is 4"):
-        federation.fit(most_digits=4)
-    assert federation.coordinator.opened == []
+@pytest.mark.server
+def test_folds_of_a_rounded_fit_withhold_no_column_that_passes_as_a_whole():
+    random = np.random.default_rng(0)
+    counts = random.integers(1, 50, (300, 300)) * (random.random((300, 300)) < np.linspace(0.04, 0.12, 300))
+    table = pd.DataFrame(counts).add_prefix("gene").assign(id=range(300))
+    tables, recipe = [table[center::3] for center in range(3)], {"numbers": {"transform": "none"}}
+    recipe["columns"] = {"id": {"kind": "passthrough"}}
+    whole = statuses(tables, recipe, least_count=10)
+    assert 50 < list(whole.values()).count("withheld") < 250
+    assert statuses(tables, recipe | {"split": {"by": "id", "folds": 5}}, least_count=10) == whole
+
+
+def test_the_hospitals_oldpeak_is_fitted_with_five_folds():
+    recipe = {"split": {"folds": 5}}
+    fitted = Federation(cases.heart_frames().values(), columns=["oldpeak"], recipe=recipe).fit(least_count=10)
+    assert {columns["oldpeak"].status for columns in (fitted.columns, *fitted.folds)} == {"optimum"}
 
 
 @pytest.mark.parametrize("recipe", [None, MEDIANS], ids=["plain", "quantiles"])
