@@ -18,7 +18,9 @@ from securefedyj_core.bounds import END_BITS, Bounds
 BISECTIONS = 30  # after the doubling; 2^-30 < 1e-9
 # 1 is the nearer end of two brackets, and a result must tell which it was. So the upper one starts here.
 JUST_ABOVE_ONE = 1 + 2.0 ** -(BISECTIONS + 1)
-NUDGE = 2.0**-24  # of max(1, |λ|): far above the rounding noise, and far below any standard error
+NUDGE = 2.0**-24  # of |λ|, or of 1 over the spread: far above the rounding noise, and far below any standard error
+LARGEST_NUDGE = 20  # bits of that 1 over the spread, which keeps it inside every bracket
+FARTHEST_START = 3  # bits. Beyond 8, λ may be inadmissible
 STEEPEST = 2.0**6  # the most that counts as a flat slope. It keeps a tilted Σφ within PHI_HEADROOM
 
 
@@ -33,6 +35,11 @@ class Searches(ABC):
     @abstractmethod
     def after(self, above: Bools) -> Self:
         """Each search after one more answer. None of them is done yet."""
+
+    @property
+    def is_likely(self) -> Bools:
+        """Whether it is worth asking ahead for the case that a search comes to stand here."""
+        return np.ones(len(self), bool)
 
     def __len__(self) -> int:
         return len(self._arrays()[0])
@@ -74,9 +81,13 @@ class Brackets(Searches):
 
     @property
     def probe(self) -> Floats:
+        return self._probe_from(1.0)
+
+    def _probe_from(self, first: Floats | float) -> Floats:
+        """`first` is where the doubling goes after 0."""
         open_below, open_above = np.isinf(self.low), np.isinf(self.high)
         low, high = np.where(open_below, 0, self.low), np.where(open_above, 0, self.high)
-        doubled = np.where(open_above, np.maximum(2 * low, 1), np.minimum(2 * high, -1))
+        doubled = np.where(open_above, np.maximum(2 * low, first), np.minimum(2 * high, -first))
         return np.where(open_below == open_above, (low + high) / 2, doubled)  # which starts at 0
 
     def resumed(self) -> "Brackets":
@@ -140,22 +151,34 @@ class RoundedBrackets(Brackets):
     safe_low: Floats  # between these two, every λ is admissible
     safe_high: Floats
     asking: Ints
+    steep_answers: Ints  # how often it has gone on for that reason
 
     @classmethod
     def start(cls, count_log4: Ints, spread_log2: Ints, bounds: Bounds, box_cox: Bools) -> "RoundedBrackets":
         first, asking = Brackets.unbounded(len(box_cox)), np.full(len(box_cox), Asking.ABOVE)
         safe = bounds.always_admissible(box_cox)
-        return cls(first.low, first.high, first.steps_left, count_log4, spread_log2, *safe, asking)
+        return cls(first.low, first.high, first.steps_left, count_log4, spread_log2, *safe, asking, 0 * asking)
 
     @property
     def done(self) -> Bools:
         return (self.asking >= Asking.NOTHING) | (self.steps_left == 0)
 
     @property
+    def is_likely(self) -> Bools:
+        """Most searches go on once at most. At a large λ they seldom do, and its integers are wide."""
+        return self.steep_answers < np.where(np.maximum(self.low, -self.high) >= 2, 1, 2)
+
+    @property
+    def probe(self) -> Floats:
+        """λ is about a skewness over the spread, so a narrow column starts its doubling further out."""
+        return self._probe_from(np.ldexp(1.0, (-1 - self.spread_log2).clip(0, FARTHEST_START)))
+
+    @property
     def asked_at(self) -> Floats:
         """Just beside the probe, on the admissible side: symmetric values have their optimum right at 0 or 1."""
         probe = self.probe
-        return probe + np.where(probe > 1, -NUDGE, NUDGE) * np.maximum(np.abs(probe), 1)
+        size = np.maximum(np.abs(probe), np.ldexp(1.0, (-self.spread_log2).clip(0, LARGEST_NUDGE)))
+        return probe + np.where(probe > 1, -NUDGE, NUDGE) * size
 
     @property
     def tilts(self) -> Floats:
@@ -180,6 +203,7 @@ class RoundedBrackets(Brackets):
             high=np.where(moves, moved.high, self.high),
             steps_left=np.where(moves, moved.steps_left, self.steps_left),
             asking=np.where(moves, if_moved, if_not),
+            steep_answers=self.steep_answers + (moves & (asked != Asking.ABOVE)),
         )
 
     @property
@@ -206,10 +230,10 @@ class RoundedBrackets(Brackets):
     @property
     def _is_narrow(self) -> Bools:
         """Such a bracket is admissible as a whole, or not at all."""
-        bisections = BISECTIONS - self.steps_left
-        by_spread = self.high - self.low <= np.ldexp(1.0, -(self.count_log4 + self.spread_log2 + 2))
-        by_size = ((self.low >= 2) | (self.high <= -2)) & (bisections > self.count_log4)
-        return (by_spread | by_size) & (self._is_safe | (bisections >= END_BITS - 1))
+        width, size = self.high - self.low, np.maximum(self.low, -self.high)
+        by_spread = width <= np.ldexp(1.0, -(self.count_log4 + self.spread_log2 + 2))
+        by_size = (size >= 2) & (width <= np.ldexp(size, -(self.count_log4 + 1)))
+        return (by_spread | by_size) & (self._is_safe | (width <= np.ldexp(size, 1 - END_BITS)))
 
 
 def _has_few_bits(lambdas: Floats) -> Bools:

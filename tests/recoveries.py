@@ -143,12 +143,14 @@ def maximum_at_limit(published):
     return inv_boxcox1p((published.std**2 + published.mean**2) / published.mean, published.lam)
 
 
-def histogram_by_lattice(levels, published, weight=1e6):
-    """The pooled counts of any number of levels, in lowest terms: the shortest whole solution of the equations."""
+def histogram_by_lattice(levels, own, published):
+    """The pooled counts of any number of levels: the whole solution of the equations that is most like `own` counts."""
     equations = published.equations(np.asarray(levels, float)).T
-    basis = _reduced(np.hstack([np.eye(len(levels)), weight * equations * [1, 1, 100]]))
-    shortest = basis[np.linalg.norm(basis, axis=1).argmin(), : len(levels)]
-    return np.abs(shortest).round().astype(int)
+    equations[:, 2] -= equations[:, :2] @ np.linalg.lstsq(equations[:, :2], equations[:, 2])[0]  # it is more precise
+    unlike_own = np.eye(len(levels)) - 0.8 * np.outer(own, own) / (own @ own)
+    basis = _reduced(np.hstack([unlike_own, equations * [3e6, 2e6, 4e7]]))
+    solutions = np.linalg.solve(unlike_own, basis[:, : len(levels)].T).T.round().astype(int)
+    return np.abs(solutions[np.linalg.norm(basis, axis=1).argmin()])
 
 
 def _reduced(basis):

@@ -30,6 +30,7 @@ class ColumnFindings:
     """All that one fit published of one column, under the names of the steps. None where a step did not run."""
 
     place: int | None = None
+    filled_split: None = None  # a fit with an empty fold or test set has no result
     is_filled_enough: bool | None = None
     passes: bool | None = None
     passes_when_clamped: bool | None = None

@@ -8,7 +8,6 @@ from gmpy2 import mpq
 
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.fitted import FittedColumn
-from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.recipe.treatment import MEDIAN, QUARTILES
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status, exact_psi
 from securefedyj_core.statistics.power.transform import Transform
@@ -62,7 +61,7 @@ def level_fill(column: FittedColumn) -> float:
         return math.nan
     if column.found.commonest is not None:
         return column.found.commonest
-    return treatment.positions[canonical(treatment.impute)]
+    return treatment.position_of(treatment.impute)
 
 
 def _before_power(name: str, mapping: NumberMap, value: float) -> float:

@@ -16,6 +16,7 @@ from securefedyj_core.steps.power import Power
 from securefedyj_core.steps.quantiles import Quantiles, RoundedQuantiles, Wanted, least_values
 from securefedyj_core.steps.screen import Demand, FailedRule, Screen
 from securefedyj_core.steps.sizes import CountLog4, SpreadLog2
+from securefedyj_core.steps.split import FilledSplit
 from securefedyj_core.steps.standard import Standard
 
 T = TypeVar("T")
@@ -62,6 +63,7 @@ class _Waves:
             Place("place", self._main_fit(lambda it: required if it.optional else None), self._terms),
             Missingness("is_filled_enough", self._every_fit(lambda it: it.most_missing), self._terms),
             self.screen(),
+            FilledSplit("filled_split", FilledSplit.asked_by(self._plan.recipe.split), self._terms),
             Screen("may_be_described", self._description_demands(), self._terms),
         ]
 

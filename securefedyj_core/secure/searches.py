@@ -12,7 +12,9 @@ from securefedyj_core.search import Searches as Searches
 from securefedyj_core.wide import WideInts
 
 Paths = Bools  # (searches, depth): the answers that each search met on its way down a tree
-LIKELY_LENGTHS = (3, 1, 5, 12)  # asked first, in bits above a unit. Most means are within a few stds of 0
+NEAR_BITS = 4  # most means are within 16 stds of 0
+LIKELY_LENGTHS = (NEAR_BITS, 7, 12)  # asked first, in bits above a unit
+DEEPEST = 12  # levels of a tree. Opening one takes a bit for every node that it could have
 
 
 S = TypeVar("S", bound=Searches)
@@ -72,11 +74,17 @@ class Gallops(Searches):
 
     @classmethod
     def within(cls, low: WideInts, high: WideInts, landmark: WideInts, unit_bits: Ints) -> "Gallops":
-        return cls._probing(low, high, landmark, unit_bits, np.zeros(len(low), bool))
+        landmark = np.where(np.abs(landmark) >> unit_bits < 1 << NEAR_BITS, 0, landmark)
+        is_near = (low >= 0) & (high - 1 >> unit_bits < 1 << NEAR_BITS)
+        return cls._probing(low, high, landmark, unit_bits, is_near)
 
     @property
     def done(self) -> Bools:
         return np.asarray(self.probe == self.low)
+
+    @property
+    def is_likely(self) -> Bools:
+        return np.asarray((self.high > 0) & (self.low >> self.unit_bits < 1 << NEAR_BITS))
 
     def after(self, above: Bools) -> "Gallops":
         low, high = np.where(above, self.probe, self.low), np.where(above, self.high, self.probe)
@@ -97,7 +105,7 @@ class Gallops(Searches):
 
 
 def _next_leap(low: int, high: int, landmark: int, unit_bits: int) -> int | None:
-    """The next probe, or None once all that is left has one length in bits, or is within two units."""
+    """The next probe, or None once all that is left has one length in bits, or is near."""
     halfway = landmark // 2
     if low < halfway < high:
         return halfway
@@ -107,7 +115,7 @@ def _next_leap(low: int, high: int, landmark: int, unit_bits: int) -> int | None
         return origin
     is_above_origin = low >= origin
     nearest, farthest = sorted([abs(low - origin), abs(high - 1 - origin)])
-    if nearest.bit_length() == farthest.bit_length() or farthest.bit_length() <= unit_bits + 1:
+    if nearest.bit_length() == farthest.bit_length() or farthest.bit_length() <= unit_bits + NEAR_BITS:
         return None
     distance = 1 << _length_to_ask(nearest.bit_length(), farthest.bit_length(), unit_bits)
     return origin + distance if is_above_origin else origin - distance + 1
@@ -128,37 +136,49 @@ class Tree(Generic[S]):
     that search's index, and the node's number.
     """
 
-    def __init__(self, searches: S, most_levels: int) -> None:
+    def __init__(self, searches: S, most_levels: int, to_finish: int = 0) -> None:
+        """It goes deeper than `most_levels` if all searches then end, in a tree of at most `to_finish` questions.
+
+        A search that takes an unlikely turn stops there, and goes on in the next iteration.
+        """
         self.searches = searches
         states, owners, nodes = [searches], [np.arange(len(searches))], [np.zeros(len(searches), np.int64)]
-        while len(states) < most_levels:
+        started_unlikely = ~searches.is_likely
+        while len(states) < most_levels or (sum(map(len, owners)) <= to_finish and len(states) <= DEEPEST):
             parents = np.repeat(np.arange(len(states[-1])), 2)
             above = np.tile([False, True], len(states[-1]))
             children = states[-1].take(parents).after(above)
-            unfinished = np.flatnonzero(~children.done)
-            if not len(unfinished):
+            asked = np.flatnonzero(~children.done & (children.is_likely | started_unlikely[owners[-1][parents]]))
+            if not len(asked):
+                most_levels = len(states)
                 break
-            states.append(children.take(unfinished))
-            owners.append(owners[-1][parents][unfinished])
-            nodes.append((2 * nodes[-1][parents] + 1 + above)[unfinished])
-        self.depth = len(states)
-        self.states: S = searches.join(states)
-        self.owners: Ints = np.concatenate(owners)
-        self.nodes: Ints = np.concatenate(nodes)
+            states.append(children.take(asked))
+            owners.append(owners[-1][parents][asked])
+            nodes.append((2 * nodes[-1][parents] + 1 + above)[asked])
+        self.depth = most_levels
+        self.states: S = searches.join(states[:most_levels])
+        self.owners: Ints = np.concatenate(owners[:most_levels])
+        self.nodes: Ints = np.concatenate(nodes[:most_levels])
 
     def follow(self, paths: Paths) -> S:
         """Each search after the answers on its path."""
-        searches = self.searches
+        last_asked, last_answers = np.zeros(len(paths), np.int64), np.zeros(len(paths), bool)
+        questions = self._by_node(np.arange(1, len(self.nodes) + 1)) - 1
+        nodes = np.zeros(len(paths), np.int64)
         for answers in paths.T:
-            unfinished = np.flatnonzero(~searches.done)
-            searches = searches.updated(unfinished, searches.take(unfinished).after(answers[unfinished]))
-        return searches
+            here = questions[np.arange(len(paths)), nodes]
+            last_asked, last_answers = np.where(here < 0, last_asked, here), np.where(here < 0, last_answers, answers)
+            nodes = 2 * nodes + 1 + answers
+        return self.states.take(last_asked).after(last_answers)
+
+    def _by_node(self, of_questions: np.ndarray) -> np.ndarray:
+        by_node = np.zeros((len(self.searches), 2**self.depth - 1), of_questions.dtype)
+        by_node[self.owners, self.nodes] = of_questions
+        return by_node
 
     def paths(self, answers: Bools) -> Paths:
         """From the answer to every question, in the clear, to those on the paths. Past a search's end they are no."""
-        count = len(self.searches)
-        by_node = np.zeros((count, 2**self.depth - 1), bool)
-        by_node[self.owners, self.nodes] = answers
+        count, by_node = len(self.searches), self._by_node(answers)
         paths, nodes = np.zeros((count, self.depth), bool), np.zeros(count, np.int64)
         for level in range(self.depth):
             paths[:, level] = by_node[np.arange(count), nodes]

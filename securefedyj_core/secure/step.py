@@ -60,7 +60,6 @@ COUNT_LOG4, SPREAD_LOG2 = "count_log4", "spread_log2"  # the steps that a rounde
 
 class Disclosure(NamedTuple):
     words: str  # completes "A fit publishes ..."
-    digits: int = 0  # significant digits to which it shows a single patient's value
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,6 @@ class Terms:
     candidates: int = DEFAULT_CANDIDATES  # values of λ per iteration, over all series. Cheaper questions take more
     threshold: int = 1  # how many parties may collude
     least_count: int = 0
-    least_distinct: int = 0
     least_tail: int = 0
     exact: bool = False  # else results are rounded to about half a standard error
 
@@ -129,15 +127,15 @@ class Step(ABC, Generic[Option, Local, Found]):
 
 
 def to_the_end(
-    searches: S, ask: Callable[[Tree[S], Ints], Question[Any, Any]], levels: Callable[[int], int]
+    searches: S, ask: Callable[[Tree[S], Ints], Question[Any, Any]], levels: Callable[[int], int], to_finish: int = 0
 ) -> Searching[S]:
     """Run searches until all are done.
 
     `ask` is given a tree, and for each of its questions the search's index in `searches`.
-    `levels` is given the number of unfinished searches.
+    `levels` is given the number of unfinished searches. `to_finish` is that of `Tree`.
     """
     while len(unfinished := np.flatnonzero(~searches.done)):
-        tree = Tree(searches.take(unfinished), levels(len(unfinished)))
+        tree = Tree(searches.take(unfinished), levels(len(unfinished)), to_finish)
         (paths,) = yield [ask(tree, unfinished[tree.owners])]
         searches = searches.updated(unfinished, tree.follow(paths))
     return searches

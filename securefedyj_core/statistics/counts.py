@@ -22,7 +22,6 @@ class Tally:
     total: float
     listed: dict[float, int] | None  # each value's count; None once there are more than `most_listed`
     most_listed: int
-    is_held_back: bool = False  # this center vetoes the column
 
     def merge(self, other: "Tally") -> "Tally":
         listed = None

@@ -27,6 +27,7 @@ from securefedyj_core.secure.batches import batches_by_width, signs_in_batches
 from securefedyj_core.secure.searches import Bisections, Tree, cheapest_levels, levels_for
 from securefedyj_core.secure.step import (
     COUNT_LOG4,
+    DEFAULT_CANDIDATES,
     SPREAD_LOG2,
     Disclosure,
     Findings,
@@ -136,10 +137,13 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
     def _rounded(self, columns: Ints, findings: Findings) -> Searching[tuple[Floats, Bools]]:
         """Each column's λ, and whether that is a limit."""
         sizes = self.earlier(findings, COUNT_LOG4)[columns], self.earlier(findings, SPREAD_LOG2)[columns]
+        # Folds multiply the candidates. Past the default, that is paid for half in bytes and half in rounds.
+        candidates = min(self.terms.candidates, math.isqrt(self.terms.candidates * DEFAULT_CANDIDATES))
         brackets = yield from to_the_end(
             RoundedBrackets.start(sizes[0], sizes[1], self.terms.bounds, self._asks_for("box-cox")[columns]),
             lambda tree, owners: RoundedSlopes(tree, columns[owners]),
-            lambda unfinished: levels_for(unfinished, self.terms.candidates),
+            lambda unfinished: levels_for(unfinished, candidates),
+            to_finish=2 * candidates,
         )
         return brackets.rounded, brackets.is_limit
 

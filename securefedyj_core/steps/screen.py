@@ -60,6 +60,8 @@ class Screen(Counting[Demand, bool]):
     def conditions(self, option: Demand, summaries: Sequence[Tally], wanted: int, probes: Ints) -> list[Condition]:
         fits, parts = summaries[: len(option.fits)], summaries[len(option.fits) :]
         conditions = [Condition(tally.count, option.least_values) for tally in fits]
+        if option.least_values == 1 and parts:
+            conditions = []  # they follow from those below, and a single condition saves a round
         for tally, (_, least) in zip(parts, option.parts, strict=True):
             # Each center counts for k at most. So of (t + 1)·k in all, any t parties lack at least k.
             count = tally.beside_commonest if option.is_number else tally.count
@@ -74,7 +76,7 @@ class Screen(Counting[Demand, bool]):
             return "empty"
         by_center = [self.conditions(option, own, 0, np.ones(1, np.int64)) for own in tallies]
         holds = [bool(sum(term for term, _ in same) >= same[0].least) for same in zip(*by_center, strict=True)]
-        if not all(holds[len(option.fits) :]):
+        if not all(holds[len(holds) - len(option.parts) :]):
             return "least_count"
         if all(holds):
             return None

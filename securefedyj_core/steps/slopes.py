@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from securefedyj_core.arrays import Bools, Ints
-from securefedyj_core.bounds import MAX_LAMBDA, PHI_FRACTION, SPREAD_BITS, Bounds, Scales
+from securefedyj_core.bounds import MAX_LAMBDA, PHI_FRACTION, SPREAD_BITS, VOTE_BITS, Bounds, Scales
 from securefedyj_core.exchange import Steps, together
 from securefedyj_core.mpc.arithmetic import Share, StoredShare
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
@@ -31,7 +31,7 @@ from securefedyj_core.statistics.power.interpolation import (
 )
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 from securefedyj_core.statistics.power.sums import LocalColumns, Sums
-from securefedyj_core.wide import WideInts, in_fixed_point
+from securefedyj_core.wide import WideInts, in_fixed_point, powers_of_two
 
 EXTRA_BITS = SUM_BITS + 1  # of an interpolated D. A rounded sign takes one spare bit
 NOISE_BITS = 2 * SPREAD_BITS - 8  # Σφ is rounded, and D holds it times a variance. Below that, D's bits are noise
@@ -93,15 +93,16 @@ class RoundedSlopes(Question[SharedColumns, ColumnParameters]):
         brackets, box_cox = self.tree.states, local.box_cox[self.columns]
         lambdas, sizes = brackets.asked_at, (brackets.count_log4, brackets.spread_log2)
         scales = local.bounds.scales(lambdas, box_cox).knowing(*sizes)
-        widths, tilts = scales.slope_bits, in_fixed_point(brackets.tilts, scales.phi_fraction)
+        widths, tilts = scales.slope_bits + 1, in_fixed_point(brackets.tilts, scales.phi_fraction)
 
         def own_sums(batch: Ints) -> Sums:
-            """Where the question is for the limit, only objections count, and -D is n² times their number."""
+            """Where the question is for the limit, only votes count, and one objection outweighs all assents."""
             sums = np.array(local.own.sums_at(self.columns[batch], lambdas[batch], scales.take(batch)))
             votes = np.flatnonzero(brackets.asking[batch] == Asking.LIMIT)
             objects = ~local.own.admits(self.columns[batch][votes], lambdas[batch][votes])
             sums[:, votes] = 0
-            sums[-1, votes[objects]] = -1
+            assents = powers_of_two(scales.vote_bits[batch][votes] - VOTE_BITS)
+            sums[-1, votes] = np.where(objects, -assents << VOTE_BITS, assents)
             return Sums(*sums)
 
         def signs_of(batch: Ints) -> Steps[BitShare | None]:
@@ -111,7 +112,9 @@ class RoundedSlopes(Question[SharedColumns, ColumnParameters]):
             )
             if minus_d is None:
                 return None
-            signing = holder.is_positive(minus_d, np.full(len(batch), bits), np.zeros(len(batch), bool), bits)
+            signing = holder.is_positive(
+                minus_d, np.full(len(batch), bits), np.zeros(len(batch), bool), bits - NOISE_BITS
+            )
             del minus_d
             return (yield from signing)
 

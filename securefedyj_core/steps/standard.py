@@ -51,6 +51,7 @@ CONSTANT_DIGITS = 52  # a constant is opened as the float64 it is
 LOWEST_OCTAVE = DIGITS + 2  # every std lies well above
 LIKELY_OCTAVES = range(-10, 20)  # of the std, about the spread of φ. Five questions
 COMPARISONS_PER_CANDIDATE = 48  # an iteration is worth so many: a comparison is narrow, and needs no sums
+COMPARISONS_TO_FINISH = 16  # for each candidate
 
 
 class Moment(IntEnum):
@@ -219,7 +220,8 @@ class Standard(Step[Transformation, SharedMoments, ColumnParameters]):
             moments = np.where(is_std, Moment.SIZE_SQUARED, Moment.MEAN)
             return _MomentAtLeast(tree, unscaled, Comparisons(columns, moments, thresholds, gaps, resolutions))
 
-        found = yield from to_the_end(Gallops.join([for_means, for_stds]), ask, self._levels)
+        to_finish = 0 if self.terms.exact else COMPARISONS_TO_FINISH * self.terms.candidates
+        found = yield from to_the_end(Gallops.join([for_means, for_stds]), ask, self._levels, to_finish)
         means, stds = np.zeros((2, len(octaves)), object)
         means[with_mean], stds[with_std] = np.split(found.low << steps, [len(with_mean)])
         return means, stds

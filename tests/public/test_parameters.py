@@ -193,7 +193,7 @@ def test_a_value_far_outside_the_fitted_data_is_named_and_can_be_clipped():
         assert parameters.transform(ecoli.assign(chg=0))["chg"].max() < -1e80
     assert [warning.filename for warning in caught] == [__file__]
     with pytest.warns(UserWarning, match="clipped to ±10"):
-        assert set(parameters.transform(ecoli.assign(chg=0), clip=10)["chg"], exact=True, read=AS_THEY_ARE) == {-10}
+        assert set(parameters.transform(ecoli.assign(chg=0), clip=10)["chg"]) == {-10}
 
 
 def test_clip_bounds_only_what_is_in_units_of_z(parameters, frame):

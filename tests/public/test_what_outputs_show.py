@@ -15,7 +15,7 @@ from tests.recoveries import Published
 pytestmark = pytest.mark.filterwarnings("ignore:.*withheld")
 
 OWN = np.random.default_rng(0).lognormal(3, 0.5, 200).round(2)
-LEAST_COUNT = {"least_count": 30}
+LEAST_COUNT = {"least_count": 30, "least_rows": 0}
 AS_THEY_ARE = {"accept": ["all"]}
 NO_TRANSFORM = {"numbers": {"transform": "none"}}
 TRIALS = range(20)
@@ -117,10 +117,11 @@ def test_rounding_hides_the_count_at_every_level_of_a_score():
 
     def successes(exact):
         found = published([np.array_split(score, 3) for score in scores], exact)
-        histograms = (recoveries.histogram_by_lattice(range(11), each) for each in found)
+        owns = (np.bincount(score[:100], minlength=11) for score in scores)
+        histograms = map(partial(recoveries.histogram_by_lattice, range(11)), owns, found)
         return [np.array_equal(each, np.bincount(score)) for each, score in zip(histograms, scores, strict=True)]
 
-    assert_rounding_closes(successes)
+    assert_rounding_closes(successes, least=10)
 
 
 def test_rounding_hides_the_count_and_sum_of_whole_numbers():
@@ -140,7 +141,7 @@ def test_rounding_hides_the_one_value_of_a_center_that_joins():
 
     def successes(exact):
         before = published([np.split(each[:-1], 3) for each in values], exact)
-        after = published([np.split(each, [200, 400, 600]) for each in values], exact)
+        after = published([[*np.split(each[:-1], 3), [each[-1], *[np.nan] * 19]] for each in values], exact)
         fits = zip(values, before, after, strict=True)
         return [abs(recoveries.added_values(each[:200], *both, 600)[0] / each[-1] - 1) < 0.05 for each, *both in fits]
 

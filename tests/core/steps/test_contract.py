@@ -168,7 +168,7 @@ def noting_lengths(send, name, traffic, exchange):
 SPLITS = ["pooled", "one row and none", "sorted", "ten times the rows"]
 
 
-@pytest.mark.parametrize("kind", all_steps())
+@pytest.mark.parametrize("kind", [kind for kind in all_steps() if kind != "FilledSplit"])  # which publishes nothing
 @pytest.mark.parametrize("split", SPLITS)
 def test_a_step_finds_on_shares_what_the_pooled_rows_give(split, kind):
     fitted, plan, *_ = run(split, kind not in ROUNDED)
@@ -209,5 +209,5 @@ def test_the_traffic_is_the_same_for_other_data_with_the_same_findings(split, ex
 def test_every_step_says_what_it_discloses():
     every = [step for exact in (True, False) for step in every_step(run("pooled", exact).plan)]
     words = {step.discloses(option).words for step in every for option in step.asked.values()}
-    assert len(words) >= len(all_steps())
+    assert len(words) >= len(all_steps()) - 1
     assert all(words)

@@ -107,6 +107,7 @@ def test_from_300_rows_on_features_lie_within_a_fiftieth_of_a_std(keys, least):
 def test_so_do_those_of_the_real_tables():
     for name in cases.load("real"):
         table = cases.real_table(name).select_dtypes("number").astype(float)
+        table.columns = [f"x{place}" for place in range(table.shape[1])]  # or an outcome would pass through
         table = table.loc[:, (table.count() >= ROWS) & (table.nunique() > 1)]
         if len(table.columns):
             assert_near_the_unrounded(table.iloc[:, :80])
@@ -227,6 +228,6 @@ def test_shares_are_coarser_where_the_values_are_few(rows, expected):
 def test_no_more_digits_are_printed_than_are_published():
     fitted = fit(columns()[["bell", "crp", "timestamp"]], recipe={"describe": True})
     printed, table = overview.printed_parameters(fitted), overview.parameter_table(fitted)
-    assert printed.loc["bell"].tolist() == ["0.9", "41", "8.0", "optimum"]
+    assert printed.loc["bell"].tolist() == ["0.9", "41.2", "8.00", "optimum"]
     assert overview.description(fitted).loc["crp", ["q1", "median", "q3"]].tolist() == [0.8, 2, 5.2]
     assert abs(float(printed.loc["timestamp", "mean"]) - table.loc["timestamp", "mean"]) < table["std"].iloc[2] / 64

@@ -21,7 +21,7 @@ RECIPE = {
 
 def sessions_after_a_fit(**job):
     federation = Federation(cases.heart_frames().values(), **job)
-    federation.fit(least_count=30, least_tail=5)
+    federation.fit(least_count=10, least_tail=5)
     return [party.session for party in federation.participants]
 
 
@@ -30,12 +30,23 @@ def plain():
     return sessions_after_a_fit(exclude=["num"])
 
 
-def test_the_four_hospitals_need_at_most_100_rounds_and_15_megabytes(plain):
-    assert max(session.rounds for session in plain) + COMMIT_ROUNDS <= 100
-    assert max(session.bytes_sent for session in plain) <= 15e6
+def test_the_four_hospitals_need_at_most_40_rounds_and_two_and_a_half_megabytes(plain):
+    assert max(session.rounds for session in plain) + COMMIT_ROUNDS <= 40
+    assert max(session.bytes_sent for session in plain) <= 2.5e6
 
 
 @pytest.mark.server
-@pytest.mark.parametrize(("split", "factor"), [({}, 1.5), ({"split": {"test": 0.2, "folds": 5}}, 2)])
-def test_a_recipe_and_its_folds_add_few_rounds(plain, split, factor):
-    assert sessions_after_a_fit(recipe=RECIPE | split)[0].rounds <= factor * plain[0].rounds
+@pytest.mark.parametrize(
+    ("job", "rounds", "megabytes"),
+    [
+        ({"exclude": ["num"], "exact": True}, 76, 8),
+        ({"exclude": ["num"], "recipe": {"split": {"folds": 5}}}, 60, 10),
+        ({"recipe": RECIPE}, 90, 5),
+        ({"recipe": RECIPE | {"split": {"test": 0.2, "folds": 5}}}, 110, 20),
+    ],
+    ids=["exact", "folds", "recipe", "recipe and folds"],
+)
+def test_other_fits_of_theirs_stay_within_their_rounds_and_bytes(job, rounds, megabytes):
+    sessions = sessions_after_a_fit(**job)
+    assert sessions[0].rounds + COMMIT_ROUNDS <= rounds
+    assert max(session.bytes_sent for session in sessions) <= megabytes * 1e6

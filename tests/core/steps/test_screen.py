@@ -40,7 +40,7 @@ def test_any_t_centers_face_least_count_values_beside_each_center_s_commonest(ce
 
 def test_a_withheld_column_opens_one_bit_whichever_rule_it_failed():
     opened = []
-    for values in ([], [4.2] * 50, [0, 1] * 25, range(12)):
+    for values in ([], [4.2] * 50, [0] * 45 + [1] * 5, range(12)):
         federation = Federation([{"x": values}] * 3)
         assert federation.fit(least_count=30).columns["x"].status == "withheld"
         opened.append([paths.tolist() for paths in federation.coordinator.opened])
@@ -85,9 +85,9 @@ def test_a_level_with_fewer_values_than_least_tail_is_described_as_rare():
 
 
 def test_the_guards_see_the_values_that_are_valid_and_clamped():
-    columns = {"valid": {"valid": [0, 8]}, "clamped": {"winsorize": [0.45, 0.55]}}
+    columns = {"valid": {"valid": [0, 7]}, "clamped": {"winsorize": [0.49, 0.51]}}
     tables = [dict.fromkeys(["whole", "valid", "clamped"], range(40))] * 3
-    found = statuses(tables, {"numbers": {"transform": "none"}, "columns": columns}, least_count=20)
+    found = statuses(tables, {"numbers": {"transform": "none"}, "columns": columns}, least_count=35)
     assert found == {"whole": "kept", "valid": "withheld", "clamped": "withheld"}
 
 
