@@ -93,7 +93,7 @@ def test_the_problems_of_all_centers_come_at_once_with_no_value(no_share_is_sent
         b=flagged(lambda table: table, [0, 1]),
         c=flagged(with_marker(0), [0] * 79 + [7]),
     )
-    with pytest.raises(SuspectValues, match='At a, column "na".*marker.*At c, column "na".*"smoker".*flag') as stop:
+    with pytest.raises(SuspectValues, match=r'At a, column "na".*marker.*At c, column "na".*"smoker".*flag') as stop:
         simulate(tables, recipe={"columns": {"smoker": {"kind": "flag"}}})
     assert stop.value.party == "a, c" and not re.search(r"\d", str(stop.value))
     assert "-999" in stop.value.detail and '"7"' in stop.value.detail
