@@ -22,7 +22,7 @@ from securefedyj_core.names import folded, match
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import ColumnFindings, FittedColumn
 from securefedyj_core.recipe.levels import canonical
-from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows, goes_by_meaning, merged_codes
+from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows, merged_codes, read_by_code
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import patient_column
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
@@ -229,9 +229,7 @@ class Inspection:
 
     def _codebook(self, name: str) -> Mapping[str, str]:
         """A column's value labels by code, where its features follow from the codes."""
-        treatment = self._treatments[name]
-        is_used = treatment.is_number or (treatment.has_levels and not goes_by_meaning(treatment))
-        return self._table.value_labels(self._own_names[name]) if is_used else {}
+        return read_by_code(self._table.value_labels(self._own_names[name]), self._treatments[name])
 
 
 def _as_it_is(own: str) -> str:

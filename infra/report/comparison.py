@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from securefedyj.infra.report.counts import CellCounts
 from securefedyj.infra.report.mismatches import Mismatch
-from securefedyj.infra.report.rules import collapsed, is_clamped_to_one_value, mismatched_numbers
+from securefedyj.infra.report.rules import collapsed, is_clamped_to_one_value, lopsided, mismatched_numbers
 from securefedyj.infra.report.sample import Sample
 from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
@@ -34,7 +34,7 @@ class Comparison:
         """At most one for each column, in the order of the columns."""
         (values,) = self._sample.layers
         found = [*mismatched_numbers(self._numbers, values), *self._flattened(), *self._unlisted()]
-        found += collapsed(self._numbers, values)
+        found += collapsed(self._numbers, values) + lopsided(self._numbers, values)
         by_column = {mismatch.column: mismatch for mismatch in reversed(found)}
         return [by_column[name] for name in self._columns if name in by_column]
 

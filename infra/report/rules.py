@@ -8,6 +8,7 @@ their *own* standard deviations from the pooled middle. All rules work on quanti
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -20,7 +21,7 @@ from securefedyj_core.arrays import Bools, Floats
 from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.scaling import number_map
-from securefedyj_core.statistics.power.transform import NamedTransform
+from securefedyj_core.statistics.power.transform import NamedTransform, Transform
 
 LEAST_VALUES = 20  # fewer can show only a gross fault
 FEWEST_VALUES = 10  # fewer can look like anything
@@ -46,6 +47,10 @@ MANYFOLD_APART = 1.5  # the factor, in standard deviations of the center's logar
 # Among so many columns, such as genes, a few have true zeros or differ manyfold between sites. A fault hits many.
 MOST_MEASURES = 200
 MANY_COLUMNS = 0.1
+# How far one tail reaches from the median, over the other. At the sites of TCGA, that is 5.4 at most but for zeros.
+LOPSIDED = 15
+LOPSIDED_BY_LAMBDA = 5  # times what the raw values have
+
 # Zeros in this share of the rows are mostly real, as of a drug that many do not get.
 OFTEN = 0.35
 NEVER_ZERO = re.compile(
@@ -86,6 +91,38 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     return [
         Mismatch.of(name, "collapsed", f"Its λ is {columns[name].lambda_:.3g}.")
         for name in compress(rows, is_collapsed)
+    ]
+
+
+def lopsided(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismatch]:
+    """With no mean and std, only λ can contradict the rows.
+
+    A center that makes up many values just below the others' largest drives λ up, until that one value outweighs the
+    rest, and λ tells its size. The others' values then come out lopsided, as no fit of values like theirs leaves them.
+    """
+    powers = {
+        row: (name, column.found.power, column.treatment.tolerated)
+        for row, (name, column) in enumerate(columns.items())
+        if column.found.power and column.treatment.has_lambda
+        if not (column.found.standard or column.treatment.winsorize)
+    }
+    if not powers:
+        return []
+    names, parameters, ranges = zip(*powers.values(), strict=True)
+    ordered = Ordered.of(values[list(powers)]).between(*np.nan_to_num(ranges).T)
+    raw = np.column_stack([ordered.quantile(share) for share in (TAIL, 0.5, 1 - TAIL)])
+    pivots = np.nan_to_num(raw[:, 1]).tolist()  # psi itself can round to a constant
+    shapes = [replace(each, pivot=pivot, std=1.0, shift=0.0) for each, pivot in zip(parameters, pivots, strict=True)]
+    lambdas = np.array([each.lambda_ for each in parameters], float)
+    with np.errstate(all="ignore"):
+        tails = np.diff([raw, Transform(shapes).forward(raw)])
+        before, after = (tails[..., 1] / tails[..., 0]) ** np.where(lambdas > 1, 1, -1)
+    is_lopsided = (after >= np.maximum(LOPSIDED, LOPSIDED_BY_LAMBDA * before)) & np.isfinite(before)
+    is_lopsided &= (ordered.quantile(0) != 0) | (lambdas > 1)  # many zeros at the other centers drive λ down
+    return [
+        Mismatch.of(names[index], "shifted", f"Under its λ of {lambdas[index]:.3g} they come out lopsided.")
+        for index in np.flatnonzero(is_lopsided).tolist()
+        if ordered.distinct(index) >= LEAST_VALUES
     ]
 
 
@@ -239,7 +276,8 @@ class _Rules:
             detail += f" Its z lies around {self._z_median[index]:.2f}, with a spread of {self._own_spread[index]:.2g};"
             detail += " over all centers these are 0 and 1."
         is_score = self._valid.distinct(index) < markers.LEAST_DISTINCT
-        if is_score and not self._is_far[index]:
+        is_a_flag = set(self._valid.column(index).tolist()) <= {0, 1} and _is_a_flag(column)
+        if is_a_flag or (is_score and not self._is_far[index]):
             return None  # most of a hospital's patients can have the same score
 
         if not is_score and (mismatch := self._another_unit(index, detail)):

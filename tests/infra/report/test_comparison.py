@@ -144,6 +144,11 @@ def test_a_flag_that_is_always_0_at_one_center_is_no_marker(exact):
     assert securefedyj.simulate(centers, exact=exact).feature_names == ["male"]
 
 
+def test_a_center_where_all_have_a_rare_flag_is_not_stopped():
+    centers = [pd.DataFrame({"dialysis": np.arange(rows) < 20}).astype(float) for rows in (20, 900, 900)]
+    assert securefedyj.simulate(centers).feature_names == ["dialysis"]
+
+
 def test_centers_that_are_split_by_tumour_size_raise_no_alarm():
     table = load_breast_cancer(as_frame=True).data.sort_values("mean radius")
     assert len(securefedyj.simulate([table[:313], table[313:484], table[484:]]).feature_names) == 30
@@ -152,8 +157,8 @@ def test_centers_that_are_split_by_tumour_size_raise_no_alarm():
 def test_partitions_that_are_each_too_small_to_judge_are_judged_together():
     fitted, table = fitted_recipe(sound_fit()), patients(60).assign(weight=0, temp=999)
     parts = [
-        write_features(open_for(fitted, table[start : start + 15]), fitted, BytesIO(), WriteOptions("csv"))
-        for start in range(0, 60, 15)
+        write_features(open_for(fitted, table[start : start + 6]), fitted, BytesIO(), WriteOptions("csv"))
+        for start in range(0, 60, 6)
     ]
     total, *others = pickle.loads(pickle.dumps(parts))
     for other in others:

@@ -118,10 +118,10 @@ def test_check_lists_the_problems_of_the_recipe_and_of_the_table_at_once(recipe,
         by = "patient"
         test = 0.2"""
     )
-    with pytest.raises(InputError, match="6 problems"):
+    with pytest.raises(InputError, match="7 problems"):
         recipe("check", tmp_path / "recipe.toml", tmp_path / "table.csv")
     said = capsys.readouterr().err
-    for words in ("`impute`", "above 0", 'nearest is "smoker"', '"sex" holds text', "[split]", '"medicine"'):
+    for words in ("`impute`", "above 0", 'nearest is "smoker"', '"sex" holds text', "[split]", '"medicine"', "-999"):
         assert words in said
 
 
