@@ -101,11 +101,6 @@ class Treatment:
         return [spelled(level) for level in self.levels or (0, 1)]
 
     @cached_property
-    def positions(self) -> dict[str, int]:
-        """Of a flag or category: each level's position, by its canonical text."""
-        return {canonical(spelling.text): position for spelling, position in self.finder.spellings.items()}
-
-    @cached_property
     def finder(self) -> LevelFinder:
         has_added_level = self.unlisted == "other" and self.levels[-1:] == (OTHER,)
         return LevelFinder((self.levels[:-1] if has_added_level else self.levels) or (0, 1))
