@@ -69,14 +69,11 @@ def parameters_of(client: SyncPrefectClient, flow: Flow[..., Any], run: FlowRun)
     if not (run.deployment_id and run.created_by and run.created_by.type == "SCHEDULE"):
         return run.parameters
     deployment = client.read_deployment(run.deployment_id)
-    schedules = {schedule.id: schedule.parameters or {} for schedule in deployment.schedules}
+    own = [schedule.parameters or {} for schedule in deployment.schedules if schedule.id == run.created_by.id]
+    saved = own[0] if own else run.parameters  # its schedule may have been deleted since
     defaults = {name: field.get("default") for name, field in flow.parameters.properties.items()}
     terms = defaults | deployment.parameters
-    filled_in = {
-        name: value
-        for name, value in schedules.get(run.created_by.id, run.parameters).items()
-        if not _is_blank(value) and value != defaults.get(name)
-    }
+    filled_in = {name: value for name, value in saved.items() if not _is_blank(value) and value != defaults.get(name)}
     for name, value in filled_in.items():
         if name not in A_SCHEDULES_OWN and terms.get(name) not in (None, "", [], value):
             raise InputError(
