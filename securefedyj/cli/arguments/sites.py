@@ -21,7 +21,12 @@ def add_commands(commands: Any) -> None:
     check = add_command(commands, "check", "check:check", "test a center, or the whole federation, before a run")
     check.add_argument("datasets", nargs="*", metavar="DATASET", help="default: all")
     check.add_argument("--config", type=Path, help="center.toml or coordinator.toml (default: the one found here)")
-    check.add_argument("--recipe", type=Path, metavar="FILE", help="at the coordinator (default: the last job's)")
+    check.add_argument(
+        "--recipe",
+        type=Path,
+        metavar="FILE",
+        help="check under it (default: the last job's, or at a center the last approved)",
+    )
     records.add_verify(commands)
 
 
