@@ -1,6 +1,7 @@
 """Reads a table as the runs of rows that a recipe takes."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
 from securefedyj_core.job.columns import text_fault
 from securefedyj_core.recipe.document import RecipeDocument
-from securefedyj_core.recipe.levels import Level
+from securefedyj_core.recipe.levels import Level, as_number, single_precision_slack
 from securefedyj_core.recipe.observing import Inputs, Labels, RawRows
 
 
@@ -61,7 +62,18 @@ class RawReader:
         self.numeric = [own_names[name] for name in self._number_names]
         self.texts = [own_names[name] for name in self._text_names]
         self._meanings = [table.value_labels(own) for own in self.texts]
+        self._inexact_markers: dict[float, list[str]] = {}
+
+        @cache  # a wide table has the same markers in most columns
+        def inexact(markers: tuple[str, ...]) -> list[float]:
+            numbers = (as_number(table.notation.plain_marker(marker)) for marker in markers)
+            return [number for number in numbers if number and single_precision_slack(number)]
+
+        has_markers = bool(table.options.missing or table.options.column_missing)
         for name, own in zip(self._number_names, self.numeric, strict=True):
+            if has_markers and own not in table.factors:
+                for marker in inexact(tuple(table.notation.markers.of(own))):
+                    self._inexact_markers.setdefault(marker, []).append(name)
             if table.kinds[own] != "numeric":
                 fault = text_fault(name, table.kinds[own], reason=why_not_numeric(table, own))
                 raise InputError(f"the fitted {fault}", table.fault(own))
@@ -75,7 +87,9 @@ class RawReader:
     def convert(self, numbers: Floats, texts: Sequence[pa.Array]) -> RawRows:
         """From one chunk of `numeric` and `texts`."""
         labels = map(_labels, texts, self._meanings)
-        return RawRows(self._number_names, numbers, dict(zip(self._text_names, labels, strict=True)))
+        return RawRows(
+            self._number_names, numbers, dict(zip(self._text_names, labels, strict=True)), self._inexact_markers
+        )
 
 
 def _labels(cells: pa.Array, meanings: Mapping[str, str]) -> Labels:

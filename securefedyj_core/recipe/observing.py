@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class RawRows:
     number_names: tuple[str, ...]
     numbers: Floats  # (columns, rows)
     texts: Mapping[str, Labels]
+    # The center's own markers that a float32 does not hold exactly, each with the columns that have it.
+    inexact_markers: Mapping[float, Sequence[str]] = field(default_factory=dict)
 
     @property
     def count(self) -> int:
@@ -78,7 +80,7 @@ class Observer:
         self._ranged = list(ranges)
         self._ends = np.array([each.valid for each in ranges.values()], float).reshape(-1, 2).T[:, :, None]
         self._limits = np.array([each.tolerated for each in ranges.values()], float).reshape(-1, 2).T[:, :, None]
-        # The reader has taken out the markers, but for a float32 that came to it widened.
+        # The reader has taken out the markers, but for a widened float32: the hash of a split needs that as it was.
         self._rows_of_marker: dict[float, list[int]] = defaultdict(list)
         for name in numbers:
             for marker in treatments[name].numeric_markers:
@@ -88,12 +90,16 @@ class Observer:
     def observe(self, raw: RawRows) -> Observed:
         numbers = raw.numbers_of(self.inputs.numbers)
         rejected = np.zeros(len(self._treatments), np.int64)
-        if not (self.inputs.texts or self._ranged or self._rows_of_marker):
+        if not (self.inputs.texts or self._ranged or self._rows_of_marker or raw.inexact_markers):
             return Observed(numbers, rejected)
 
         values = np.empty((len(self._treatments), raw.count))
         values[[self._row_of[name] for name in self.inputs.numbers]] = numbers
-        for marker, rows in self._rows_of_marker.items():
+        own = [
+            (marker, [self._row_of[name] for name in names if name in self._row_of])
+            for marker, names in raw.inexact_markers.items()
+        ]
+        for marker, rows in [*self._rows_of_marker.items(), *own]:
             is_marker = np.abs(values[rows] - marker) <= single_precision_slack(marker)
             values[rows] = np.where(is_marker, np.nan, values[rows])
         ranged = values[self._ranged]

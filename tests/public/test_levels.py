@@ -124,6 +124,13 @@ def test_a_float32_that_prints_as_an_end_or_a_marker_is_that_value(widened):
     assert parameters.transform(single)["x_missing"][:4].tolist() == [0, 0, 1, 0]
 
 
+def test_one_center_s_own_marker_is_matched_as_a_widened_float32():
+    table = pd.DataFrame({"x": [1.0, 2, 4, 9]})
+    marked = pd.DataFrame({"x": [1.0, 2, 4, 9, float(np.float32(-99.9))]})
+    found = simulate({"a": table, "b": marked}, read={"b": {"missing": ["-99.9"]}}, exact=True)
+    assert found == simulate([table, table], exact=True)
+
+
 @pytest.mark.parametrize("keys", [{}, {"winsorize": [0.05, 0.95]}, {"clip": 3}, {"scale": "robust"}])
 def test_one_patient_s_invalid_or_absurd_value_gets_a_warning_and_no_real_one_does(keys):
     random = np.random.default_rng(0)
