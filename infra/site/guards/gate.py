@@ -116,6 +116,8 @@ class Gate:
         sketch = rows.first_pass.sketch
         self._mark = keyed_hash(self._key, "mark", self._terms, rows.first_pass.checksum % 2**64)
         options = dataset.config.model_dump(include={"read", "passthrough", "columns"}, exclude_defaults=True)
+        if self._policy.approval == "none":  # any recipe then counts as approved, and one can mend a table
+            options["recipe"] = self._job.recipe and self._job.recipe.as_dict()
         self._table = keyed_hash(self._key, "table", sketch.buckets.tobytes(), options)
         if least := self._policy.least_changed_rows:
             upgrade_state(self._config)

@@ -227,6 +227,19 @@ def test_after_a_contradicted_fit_a_center_waits_for_its_own_table_options_or_op
     assert centers.fit(wrong) != DECLINED
 
 
+def test_a_recipe_that_accepts_the_values_lifts_the_lock_with_its_approval(tmp_path, approve):
+    recipe = {"columns": {"x": {"accept": True}}}
+    for approval in ("recipes", "none"):
+        centers = Centers(tmp_path / approval, approval=approval)
+        with pytest.raises(ContradictedFit):
+            centers.fit(in_another_unit())
+        if approval == "recipes":
+            with pytest.raises(PolicyError, match="terms are not approved"):
+                centers.fit(in_another_unit(), recipe=recipe)
+            approve_everywhere(approve, centers)
+        assert centers.fit(in_another_unit(), recipe=recipe) != DECLINED
+
+
 def test_a_stop_for_a_marker_counts_and_the_mended_table_passes(tmp_path):
     centers, marked = Centers(tmp_path), tables(200)
     marked["b"].loc[:5, "x"] = -999
