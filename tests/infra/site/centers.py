@@ -146,7 +146,7 @@ class Centers:
             with contribution.checking_own_rows():
                 self.before_writing(config.name)
                 if dataset:
-                    dataset.transform(participant.fitted(), Staging(LocalStore(spool), job.dataset, job.id, job.id))
+                    dataset.transform(participant.fitted(), Staging(LocalStore(spool), job.dataset, job.id))
 
     def before_writing(self, name):
         pass
