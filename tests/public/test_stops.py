@@ -1,5 +1,6 @@
 """Values that would give wrong features stop a fit, and clean data never do."""
 
+import pickle
 import re
 
 import numpy as np
@@ -16,6 +17,7 @@ from securefedyj_core.errors import ContradictedFit, SuspectValues
 from securefedyj_core.job.simulation import Simulation
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import not_features, patient_column
+from securefedyj_core.recipe.treatment import Treatment
 from tests.cases import HEART
 from tests.core.privacy.seeding import seed_noise
 from tests.shared import SHARED, shared
@@ -303,3 +305,15 @@ def test_hospitals_of_any_size_whose_patients_differ_are_not_stopped(seed):
     random = np.random.default_rng(seed)
     sizes = [200, 100, *random.choice([10, 14, 20, 30, 60, 500], random.integers(1, 4))]
     assert "crp" in simulate([made_up_hospital(random, rows) for rows in sizes]).feature_names
+
+
+def test_partitions_that_are_inspected_apart_show_what_the_whole_table_does():
+    table = with_cells("subject_id", range(40))(with_marker(0)(centers()["a"]))
+    request, treatments = Request(recipe={"split": {"test": 0.2}}), {"na": Treatment()}
+    parts = [open_frame(table[start : start + 20], ReadOptions()) for start in range(0, ROWS, 20)]
+    seen = [inspection.Inspection(part, request, treatments, {"na": "na"}).run(part) for part in parts]
+    assert not any(each.mismatches() for each in seen)
+    total, *others = pickle.loads(pickle.dumps(seen))
+    for other in others:
+        total.merge(other)
+    assert [each.cause for each in total.mismatches()] == ["marker", "repeated patients"]
