@@ -73,10 +73,13 @@ def check_before_shares(tables: Mapping[str, Table], parties: Sequence[Participa
     job = parties[0].job
     if job.privacy:
         return
-    centers = [party for party in parties if party.name in tables]
-    seen = {party.name: inspection_for(tables[party.name], party).run(tables[party.name]) for party in centers}
-    found = {center: inspection.mismatches() for center, inspection in seen.items()}
-    problems = problems_by_center({center: seen[center].checked(found[center], job.id, 1) for center in seen})
+    found, checked = {}, {}
+    for party in parties:
+        if table := tables.get(party.name):
+            inspection = inspection_for(table, party).run(table)
+            found[party.name] = inspection.mismatches()
+            checked[party.name] = inspection.checked(found[party.name], job.id, least_rows=1)  # nobody else hears it
+    problems = problems_by_center(checked)
     if any(problems.values()):
         raise refusal(problems, refusal_of(found).detail)
 

@@ -7,6 +7,7 @@ from typing import BinaryIO, Literal
 
 import pyarrow as pa
 
+from securefedyj.infra.data.overview import printed_parameters
 from securefedyj.infra.data.passes import never_interrupt
 from securefedyj.infra.data.raw import RawReader
 from securefedyj.infra.data.tables import Computed, Passed, Table
@@ -161,8 +162,9 @@ def report_page(
     """For features that were written with `report`. `warnings` are those of the job's earlier stages."""
     assert written.shapes is not None and written.comparison is not None
     counts = written.comparison.counts
+    lambdas = printed_parameters(fitted)["lambda"].to_dict()  # with no more digits than are published
     numbers = [
-        ReportColumn(name, column.lambda_, column.status, column.treatment.unit)
+        ReportColumn(name, float(lambdas[name]) if lambdas.get(name) else None, column.status, column.treatment.unit)
         for name, column in counts.columns.items()
         if column.treatment.is_number
     ]

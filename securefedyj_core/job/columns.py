@@ -62,8 +62,8 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
                 mismatches.require_presence(name, kinds)
         elif name in placing and not treatment:
             selection.skipped[name] = Skip("it names the patient" if recipe.privacy else "it places the rows")
-        elif name in passing and not treatment:
-            is_a_number = {"numeric", "mixed"}.intersection(kinds.values()) and "protected" not in kinds.values()
+        elif name in passing and not treatment and "protected" not in kinds.values():
+            is_a_number = {"numeric", "mixed"}.intersection(kinds.values())
             selection.skipped[name] = NO_FEATURE if is_a_number else NO_FEATURE._replace(advice="")
         elif treatment or asked is not None or not _skip_unnamed(selection, name, kinds, mismatches):
             if name not in optional:

@@ -41,7 +41,7 @@ class Request(Record):
         markers = {}
         if default := treatment_of(self.recipe).missing:
             untouched = match([*self.recipe.columns, *self.exclude, *self.recipe.patient_columns], columns).values()
-            chosen = columns if self.columns is None else match(self.columns, columns).values()
+            chosen = self.left_to_their_kind(columns) if self.columns is None else match(self.columns, columns).values()
             markers = dict.fromkeys(set(chosen).difference(untouched), default)
         named = {name: treatment_of(self.recipe, keys).missing for name, keys in self.recipe.columns.items()}
         return markers | {name: own for name, own in named.items() if own}

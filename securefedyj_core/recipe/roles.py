@@ -28,7 +28,8 @@ EVENT = re.compile(
 )
 TIME_UNIT = r"(days?|weeks?|months?|years?)"
 SURVIVAL_TIME = re.compile(
-    rf"(os|dfs|dss|pfs|rfs|efs|pfi|dfi|surv|(overall )?survival|follow ?up|fu|event) ?(time|{TIME_UNIT})( {TIME_UNIT})?"
+    rf"(os|dfs|dss|pfs|rfs|efs|pfi|dfi|surv|(overall )?survival|follow ?up|fu|event|death)"
+    rf" ?(time|{TIME_UNIT})( {TIME_UNIT})?"
     rf"|(time|{TIME_UNIT}) to (event|death|relapse|recurrence|progression|last follow ?up)"
     rf"|time {TIME_UNIT}|(overall )?survival|tte"
 )

@@ -110,6 +110,7 @@ def test_both_heart_hospitals_that_write_0_for_no_cholesterol_are_named_before_a
     "terms",
     [
         {"read": {"accept": ["NA"]}},
+        {"read": {"accept": "all"}},
         {"read": {"accept": ["crp"], "c": {"accept": ["na"]}}},
         {"read": {"accept": ["na"], "c": {"accept": ["crp"]}}},
         {"recipe": {"numbers": {"accept": True}}},

@@ -156,6 +156,15 @@ def test_a_fit_prints_its_result_and_one_line_on_what_passes_through(command):
     assert list(stored("asked")) == ["lipid", "time_days"]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_markers_of_all_numbers_leave_an_outcome_as_it_is(command, suffix):
+    table = pd.DataFrame({"crp": np.random.default_rng(0).gamma(2, size=60), "event": [0, 1] * 30})
+    Path("recipe.toml").write_text("numbers.missing = [0]")
+    files = write(a=table[:30].to_csv(index=False), b=table[30:].to_csv(index=False))
+    assert command("simulate", *files, "--recipe=recipe.toml", f"--format={suffix}", "--out=out")[0] is None
+    assert getattr(pd, f"read_{suffix}")(f"out/a.{suffix}")["event"].tolist() == [0, 1] * 15
+
+
 @pytest.fixture
 def one_in_mmol(command):
     random = np.random.default_rng(0)
