@@ -279,7 +279,7 @@ def _without_first_rows(header: Header, sample: FirstRows, options: ReadOptions)
             raise InputError(f"{cause} {options.advice('skip_first', stop - start, 0)}")
         else:
             stop = start
-    units = {}
+    units: dict[int, str] = {}
     for row in sample.rows[start:stop]:
         units |= {position: cell for position, cell in enumerate(row) if unit_in(cell) or unit_in(f"({cell})")}
     return replace(header, data_start=stop, descriptions=units, notes=notes)

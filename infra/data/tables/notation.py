@@ -274,9 +274,7 @@ class Notation:
         are_numbers = is_readable(forms_of(pa.array(plain, pa.string())), ".")
         values = [float(marker) for marker, is_number in zip(plain, are_numbers, strict=True) if is_number]
         with np.errstate(over="ignore"):
-            # An export may have widened a column from float32, where -99.9 is -99.90000153.
-            narrowed = np.array(values, np.float32)
-            return np.concatenate([np.array(values, dtype), narrowed[narrowed != np.floor(narrowed)].astype(dtype)])
+            return np.array(values, dtype)
 
     def _by_decimal(self, columns: Sequence[str]) -> dict[str, list[int]]:
         if not self.own_decimals:
