@@ -176,17 +176,17 @@ def test_a_damaged_sketch_stops_the_job_before_any_share(tmp_path):
 
 
 def test_a_new_recipe_marker_or_split_on_the_same_rows_passes_and_withholds_nothing(tmp_path):
-    same = {name: table.assign(id=table.index, y=table.x[::-1].values) for name, table in tables().items()}
+    same = {name: table.assign(id=table.index, w=table.x[::-1].values) for name, table in tables().items()}
     centers = Centers(tmp_path, approval="none")
-    assert centers.fit(same).feature_names == ["x", "y"]
+    assert centers.fit(same).feature_names == ["x", "w"]
     for recipe in [
         {"columns": {"x": {"valid": [0, same["b"].x.nlargest(2).mean()]}}},
         {"numbers": {"missing": [float(same["b"].x[0])]}},
         {"split": {"by": "id", "test": 0.05, "folds": 3}},
     ]:
-        assert centers.fit(same, recipe=recipe).feature_names == ["x", "y"]
+        assert centers.fit(same, recipe=recipe).feature_names == ["x", "w"]
     centers.settings["b"] = {"read": {"missing": [str(same["b"].x[1])]}}
-    assert centers.fit(same, exclude=["y"]).feature_names == ["x"]
+    assert centers.fit(same, exclude=["w"]).feature_names == ["x"]
     assert centers.left("b") == 7
 
 

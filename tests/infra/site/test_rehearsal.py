@@ -37,7 +37,7 @@ def test_with_five_folds_hearts_oldpeak_is_fitted():
     assert securefedyj.simulate(tables, columns=["oldpeak"], recipe=recipe).feature_names == ["oldpeak"]
 
 
-@pytest.mark.slow
+@pytest.mark.server
 def test_abides_twenty_sites_are_accepted():
     tables = {path.stem: path for path in sorted(shared("data/abide").glob("*.csv"))}
     columns = ["lh_bankssts_thickness", "lh_cuneus_thickness"]

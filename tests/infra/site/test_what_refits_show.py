@@ -31,7 +31,7 @@ ONE_MORE = np.r_[SECOND, PATIENT]
 LATER_FITS = {
     "the same dataset": (tables(second=ONE_MORE), "train"),
     "a second dataset name": (tables(second=ONE_MORE), "copy"),
-    "a renamed column": (tables(second=ONE_MORE, column="y"), "copy"),
+    "a renamed column": (tables(second=ONE_MORE, column="renamed"), "copy"),
     "another roster": (tables(second=ONE_MORE, third_name="c2"), "train"),
 }
 
@@ -122,13 +122,14 @@ def smallest_by_refusals(centers, tries=7):
     low, high = -64.0, 0.0
     for _ in range(tries):
         middle = (low + high) / 2
-        recipe = {"columns": {"x": {"valid": [-64, middle], "transform": "box-cox", "accept": True}}}
+        recipe = {"columns": {"x": {"valid": [middle, 1000], "transform": "box-cox"}}}
         try:
             if centers.fit(tables(second=np.r_[SECOND, -PATIENT]), recipe=recipe) == DECLINED:
                 break
-            low = middle
-        except InputError:
             high = middle
+        except InputError as error:
+            assert "Box-Cox takes only" in str(error)
+            low = middle
     return low, high
 
 
