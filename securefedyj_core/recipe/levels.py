@@ -104,7 +104,8 @@ def _other_words_for_yes_and_no(levels: Sequence[Level]) -> dict[Spelling, int]:
     flags = [(position, word) for position, level in enumerate(levels) if (word := normalised(level)) in FLAG_WORDS]
     if sorted(FLAG_WORDS[word] for _, word in flags) != [0, 1]:
         return {}
-    found, taken = {}, set(map(canonical, levels))
+    found: dict[Spelling, int] = {}
+    taken = set(map(canonical, levels))
     for position, own in flags:
         words = [word for word, truth in FLAG_WORDS.items() if truth == FLAG_WORDS[own] and word != own]
         if len(levels) > 2:
