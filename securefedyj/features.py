@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import pandas as pd
 
 from securefedyj.infra.data.features import LATEST, Manifest, Output, version_of
+from securefedyj.infra.data.stored_rows import column_names, has_rows
 from securefedyj.infra.data.tables import read_output
 from securefedyj.infra.data.writing import FEATURES, SPLIT, fold_product
 from securefedyj.infra.site.config import CenterConfig
@@ -104,7 +105,9 @@ class _StoredVersion:
     def read(self, product: str) -> pd.DataFrame:
         folder = f"{self._output.dataset}/{self._folder}"
         files = [self._output.store.sources(f"{folder}/{name}")[0] for name in self._manifest.files_of(product)]
-        tables = [read_output(file) for file in files]
+        tables = [read_output(file) for file in files if not self._manifest.erased_rows or has_rows(file)]
+        if not tables:
+            return pd.DataFrame(columns=column_names(files[0]))
         if len(tables) == 1:
             return tables[0]
         return pd.concat(tables, ignore_index=isinstance(tables[0].index, pd.RangeIndex))

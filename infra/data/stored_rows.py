@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, islice
 from typing import BinaryIO
 
 import numpy as np
@@ -25,6 +25,13 @@ def column_names(source: Source) -> list[str]:
             return list(pq.read_schema(file).names)
         header = next(csv.reader(io.StringIO(next(_csv_rows(file)).decode(), newline="")))
         return list(unescape_formulas(pa.array(header, pa.string())).to_pylist())
+
+
+def has_rows(source: Source) -> bool:
+    with source.open() as file:
+        if _is_parquet(source):
+            return bool(pq.read_metadata(file).num_rows)
+        return len(list(islice(_csv_rows(file), 2))) == 2
 
 
 def cells_of(source: Source, column: str) -> pa.ChunkedArray:

@@ -102,7 +102,7 @@ def test_the_oldest_allowed_install_on_an_older_cpu_signs_the_same_fits_as_the_p
     call(venv / "pip", "install", "-c", CHECKOUT / "constraints.txt", "uv")
     oldest = ["--system-certs", "--python", venv / "python", "--resolution", "lowest-direct"]
     call(venv / "uv", "pip", "install", *oldest, "-r", "pyproject.toml", "--extra", "privacy", cwd=tmp_path / "clone")
-    call(venv / "pip", "install", "--no-deps", tmp_path / "clone")
+    call(venv / "uv", "pip", "install", *oldest[:3], "--no-deps", tmp_path / "clone")
     installed = call(venv / "pip", "freeze")
     assert "pydantic==2.10." in installed and "gmpy2==2.2." in installed and "numpy==2.0." in installed
 
