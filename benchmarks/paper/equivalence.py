@@ -46,7 +46,7 @@ def _compare(parts: Mapping[tuple[str, str], list[Floats]]) -> Iterator[dict[str
     pooled_frame = _frame(names, [np.concatenate(own) for own in parts.values()])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*the fit")  # a center that holds only the extremes does look unlike it
-        parameters = securefedyj.simulate(frames)
+        parameters = securefedyj.simulate(frames, exact=True, read={"accept": ["all"]})
     with warnings.catch_warnings(action="ignore"):  # of values far out, which these tables do have
         secure_lambdas, secure = parameters.to_frame()["lambda"], parameters.transform(pooled_frame)
         pooled_lambdas, pooled = _fit_in_one_place(pooled_frame)

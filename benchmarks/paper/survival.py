@@ -57,7 +57,7 @@ def _local(fold: Fold) -> Floats:
 
 def _secure(fold: Fold) -> Floats:
     frames = [fold.counts[fold.train & (fold.centers == center)] for center in np.unique(fold.centers)]
-    return np.asarray(securefedyj.simulate(frames).transform(fold.counts))
+    return np.asarray(securefedyj.simulate(frames, exact=True, read={"accept": ["all"]}).transform(fold.counts))
 
 
 POOLED, SECURE = "Pooled Yeo-Johnson", "Secure Yeo-Johnson"

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from threadpoolctl import threadpool_limits
 
-from securefedyj.infra.local.signals import unwind_on_termination
+from securefedyj.infra.local.processes import unwind_on_termination
 
 from . import in_process, through_the_stack
 from .bench import Bench
@@ -14,6 +14,7 @@ from .fresh_clone import fresh_clone
 USUAL = {
     "tall": in_process.tall,
     "recipe": in_process.recipe,
+    "wide_simulated": in_process.wide,
     "fifty": in_process.fifty,
     "wide": through_the_stack.wide,
     "heart": through_the_stack.heart,

@@ -12,9 +12,11 @@ from sklearn.preprocessing import PowerTransformer
 
 from securefedyj import ExpYJ, Parameters
 from securefedyj.infra.local.stack import LocalStack
+from securefedyj.parameters import fitted_recipe
 
 from .peers import cpu_seconds
 
+ROUNDING = 0.02  # standard deviations, from 300 values on
 QUICK = 50  # times smaller
 REPEATS = 7  # of a fit that takes about a second or less; the median counts
 
@@ -46,11 +48,16 @@ def say(text: str) -> None:
 
 
 def check(parameters: Parameters, tables: list[pd.DataFrame]) -> None:
-    """A figure counts only if the result is that of the pooled fit."""
-    found = parameters.to_frame()
-    pooled = ExpYJ().fit(pd.concat(tables)[found.index])
-    np.testing.assert_allclose(found["lambda"], pooled.lambdas_, rtol=2e-9, atol=2e-9)
-    np.testing.assert_allclose(found["std"], pooled.stds_, rtol=1e-6)
+    """A figure counts only if the result is that of the pooled fit: to its last digits, or as near as rounding is."""
+    found = parameters.to_frame().query("status != 'withheld'")
+    table = pd.concat(tables)
+    pooled = ExpYJ().fit(table[found.index])
+    if fitted_recipe(parameters).is_exact:
+        np.testing.assert_allclose(found["lambda"], pooled.lambdas_, rtol=2e-9, atol=2e-9)
+        np.testing.assert_allclose(found["std"], pooled.stds_, rtol=1e-6)
+        return
+    errors = ((parameters.transform(table)[found.index] - pooled.transform(table[found.index])) ** 2).mean() ** 0.5
+    np.testing.assert_array_less(errors, ROUNDING * np.sqrt(300 / table[found.index].count().clip(upper=300)))
 
 
 def compare_pooled(table: pd.DataFrame) -> float:

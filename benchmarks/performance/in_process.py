@@ -96,14 +96,31 @@ def recipe(bench: Bench) -> None:
     """Under the default policy. The rounds are those up to the result, without the few that commit it."""
     if not (tables := heart_tables()):
         return
-    plain = simulated(tables, Policy(), exclude=["num", "id"])
-    say(f"heart, plain: {plain.rounds} rounds, {max(plain.sent) / 1e6:.1f} MB")
-    with_folds = HEART_RECIPE | {"split": {"by": "id", "test": 0.2, "folds": 5}}
-    for name, document in (("a full recipe", HEART_RECIPE), ("the recipe with five folds", with_folds)):
-        cost = simulated(tables, Policy(), recipe=as_document(document))
+    plain = {"exclude": ["num", "id"]}
+    folds = {"split": {"by": "id", "folds": 5}}
+    jobs: dict[str, dict[str, Any]] = {
+        "plain": plain,
+        "exact": plain | {"exact": True},
+        "five folds": {"exclude": ["num"], "recipe": as_document(folds | {"columns": {"id": {"kind": "passthrough"}}})},
+        "a full recipe": {"recipe": as_document(HEART_RECIPE)},
+        "the recipe with five folds": {"recipe": as_document(HEART_RECIPE | folds)},
+    }
+    costs = {name: simulated(tables, Policy(), **job) for name, job in jobs.items()}
+    costs["plain, dealt to ten centers"] = simulated(deal(pd.concat(tables), 10), Policy(), **plain)
+    for name, cost in costs.items():
+        features = len(cost.parameters.feature_names)
+        say(f"heart, {name}: {cost.rounds} rounds, {max(cost.sent) / 1e6:.1f} MB, {features} features")
+
+
+def wide(bench: Bench) -> None:
+    table = counts(600, bench.size(5000))
+    pooled = compare_pooled(table)
+    for name, exact in (("rounded", False), ("exact", True)):
+        cost = simulated(deal(table, 3), exact=exact)
+        check(cost.parameters, [table])
         say(
-            f"heart, {name}: {cost.rounds} rounds, {cost.rounds / plain.rounds:.2f} times the plain fit; "
-            f"{max(cost.sent) / 1e6:.1f} MB, {len(cost.parameters.feature_names)} features"
+            f"3 centers in one process, {name}: a party takes {max(cost.cpu) / pooled:.3f} of PowerTransformer's CPU, "
+            f"and sends {max(cost.sent) / table.shape[1] / 1e3:.1f} kB per column in {cost.rounds} rounds"
         )
 
 
@@ -137,7 +154,7 @@ def beside_mpyc(bench: Bench) -> None:
         f"MPyC, 600 x {columns}, per column and party: {1e3 * theirs['cpu'] / columns:.0f} ms, "
         f"{theirs['sent'] / columns / 1e3:.0f} kB; {right:.0%} of its λ are right"
     )
-    ours = simulated(deal(table, 3))
+    ours = simulated(deal(table, 3), exact=True)
     check(ours.parameters, [table])
     say(
         f"ours, on the same table: {1e3 * max(ours.cpu) / columns:.1f} ms, 1/{theirs['cpu'] / max(ours.cpu):.0f} "

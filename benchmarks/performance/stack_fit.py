@@ -16,12 +16,12 @@ import securefedyj
 from securefedyj.infra.data.tables import LocalFile
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.processes import stop
-from securefedyj.infra.local.s3_proxy import HttpRequest, Response, S3Proxy
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.site import keys
 from securefedyj.infra.site.config import COORDINATOR_VARIABLE
 from securefedyj.infra.site.history import History
 from securefedyj_core.channel.identity import Roster
+from tests.s3_proxy import HttpRequest, Response, S3Proxy
 
 
 class Cost(NamedTuple):
@@ -56,7 +56,7 @@ class MeasuredFederation(LocalFederation):
                 table.to_csv(path, index=False)
             else:
                 table.to_parquet(path, index=False)
-            self.add_dataset(center, "data", [LocalFile(path, path.name)], format=suffix)
+            self.add_dataset(center, "data", [LocalFile(path, path.name)], format=suffix, accept=["all"])
         self.start(centers)
 
     def close(self) -> None:

@@ -56,15 +56,15 @@ def requests(bench: Bench) -> None:
 
 
 def rows(bench: Bench) -> None:
-    for size in (bench.size(3_000_000), bench.size(30_000_000)):
+    for size in (bench.size(2_000_000), bench.size(20_000_000)):
         tall = lab_values(size, 2)
         tables = [tall, tall[:500] * 1.01, tall[:500] * 0.99]
         with closing(MeasuredFederation(bench.stack, f"rows{size}", tables, "parquet")) as federation:
             cost = federation.fit(recipe=WITH_QUANTILES)
         pooled = pd.concat(tables)
         clamped = pooled.clip(pooled.quantile(0.01), pooled.quantile(0.99), axis=1)
-        found = cost.parameters.to_frame()["lambda"]  # its quantiles are rounded to 3 digits
-        np.testing.assert_allclose(found, ExpYJ().fit(clamped[found.index]).lambdas_, atol=0.01)
+        found = cost.parameters.to_frame()["lambda"]  # rounded, as its quantiles are
+        np.testing.assert_allclose(found, ExpYJ().fit(clamped[found.index]).lambdas_, atol=0.02)
         say(
             f"{size:,} x 2 at one center, winsorised and imputed: {cost.seconds:.0f} s, {cost.cpu:.1f} s of CPU, "
             f"{cost.memory / MIB:.0f} MiB"

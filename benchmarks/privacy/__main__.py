@@ -31,7 +31,6 @@ HEART_BOUNDS: Bounds = {
     "oldpeak": [-3, 7],
 }
 HEART_EPSILONS = (1.0, 4.0)
-HEART_CLIP = 3.0
 
 
 def recipe_of(bounds: Bounds, epsilon: float = EPSILON) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def summary(outputs: Sequence[pd.DataFrame], exact: pd.DataFrame) -> str:
 
 def made_up(case: Case, trials: int) -> Iterator[list[object]]:
     frames = [case.pooled.iloc[center::CENTERS] for center in range(CENTERS)]
-    exact_fit = securefedyj.simulate(frames)
+    exact_fit = securefedyj.simulate(frames, exact=True, read={"accept": ["all"]})
     exact, lambdas = exact_fit.transform(case.pooled), exact_fit.to_frame()["lambda"].to_dict()
     rounds = []
 
@@ -80,7 +79,10 @@ def heart(frames: list[pd.DataFrame], trials: int) -> Iterator[list[object]]:
     names = list(HEART_BOUNDS)
 
     def outputs(recipe: dict[str, Any]) -> pd.DataFrame:
-        return securefedyj.simulate(frames, columns=names, recipe=recipe).transform(pooled[names])
+        fitted = securefedyj.simulate(
+            frames, columns=names, recipe=recipe, exact=not recipe["privacy"], read={"accept": ["all"]}
+        )
+        return fitted.transform(pooled[names])
 
     def auc(features: pd.DataFrame) -> float:
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
@@ -90,7 +92,7 @@ def heart(frames: list[pd.DataFrame], trials: int) -> Iterator[list[object]]:
     settings = [
         ("no `valid`", {}, {}),
         ("`valid`", HEART_BOUNDS, {}),
-        (f"`valid`, `clip = {HEART_CLIP:g}`", HEART_BOUNDS, {"numbers": {"clip": HEART_CLIP}}),
+        ("`valid`, `clip = false`", HEART_BOUNDS, {"numbers": {"clip": False}}),
     ]
     for setting, bounds, more in settings:
         exact = outputs(recipe_of(bounds) | more | {"privacy": None})

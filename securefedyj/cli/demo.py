@@ -16,8 +16,9 @@ from securefedyj.cli.arguments import parser
 from securefedyj.cli.console import print_table, say
 from securefedyj.cli.run import run
 from securefedyj.estimator import ExpYJ
+from securefedyj.infra.data.overview import printed_parameters
 from securefedyj.infra.storage.files import write_whole
-from securefedyj.parameters import Parameters
+from securefedyj.parameters import Parameters, fitted_recipe
 from securefedyj.simulation import simulate
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 
@@ -60,13 +61,21 @@ def demo_centers() -> dict[str, pd.DataFrame]:
 
 
 def show_beside_pooled(centers: dict[str, pd.DataFrame], parameters: Parameters) -> None:
-    secure = parameters.to_frame()
-    pooled = ExpYJ().fit(pd.concat(centers.values())[secure.index]).lambdas_
-    alone = ExpYJ().fit(centers["referral"][secure.index]).lambdas_
-    rows = list(zip(secure.index, secure["lambda"], pooled, alone, secure["status"], strict=True))
-    print_table(["column", "secure lambda", "pooled lambda", "referral alone", "status"], rows)
-    difference = np.abs(secure["lambda"] - pooled).max()
-    print(f"Largest difference between the secure and the pooled lambda: {difference:.1g}")
+    """The default result, then an exact fit in one process, and what pooling the tables would give."""
+    names, table = parameters.to_frame().index, pd.concat(centers.values())
+    rounded = printed_parameters(fitted_recipe(parameters))
+    exact = simulate(centers, columns=list(names), exact=True)
+    exact_lambdas = exact.to_frame()["lambda"][names]
+    pooled = ExpYJ().fit(table[names]).lambdas_
+    alone = ExpYJ().fit(centers["referral"][names]).lambdas_
+    rows = list(zip(names, rounded["lambda"], exact_lambdas, pooled, alone, rounded["status"], strict=True))
+    print_table(["column", "secure lambda", "with --exact", "pooled lambda", "referral alone", "status"], rows)
+
+    errors = ((parameters.transform(table)[names] - exact.transform(table)[names]) ** 2).mean() ** 0.5
+    print("By default, results are rounded to about half a standard error, so that they give no patient away.")
+    print(f"Largest difference that this makes to a feature, in standard deviations (RMS): {errors.max():.2g}")
+    difference = np.abs(exact_lambdas - pooled).max()
+    print(f"Largest difference between the exact secure and the pooled lambda: {difference:.1g}")
 
 
 def show_a_recipe(centers: dict[str, pd.DataFrame], out: Path) -> None:

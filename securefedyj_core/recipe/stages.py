@@ -1,12 +1,12 @@
 """From a plan to the steps that carry it out. A step's name is its field in `fitted.ColumnFindings`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.treatment import QUARTILES, Treatment
 from securefedyj_core.secure.fit import Stage, Wave
-from securefedyj_core.secure.step import COUNT_LOG4, SPREAD_LOG2, Findings, Series, Summaries
+from securefedyj_core.secure.step import COUNT_LOG4, SPREAD_LOG2, Findings, Need, Series
 from securefedyj_core.statistics.ranks import DecimalGrid
 from securefedyj_core.steps.commonest import Commonest
 from securefedyj_core.steps.missingness import Missingness
@@ -45,7 +45,7 @@ def every_step(plan: Plan) -> Wave:
     return [step for stage in stages(plan, {}) for wave in stage.waves for step in wave if step.asked]
 
 
-def why_withheld(plan: Plan, name: str, centers: Sequence[Summaries]) -> FailedRule | None:
+def why_withheld(plan: Plan, name: str, centers: Sequence[Mapping[Need, Any]]) -> FailedRule | None:
     """From every center's summaries of the first stage. None if the column passes, at least before it is clamped."""
     screen, series = _Waves(plan).screen(), Series(plan.names.index(name))
     return screen.failed_rule(series, centers) if series in screen.asked else None

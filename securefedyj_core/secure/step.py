@@ -52,7 +52,20 @@ class Need(NamedTuple):
     series: Series
 
 
-Summaries = Mapping[Need, Any]
+class Summaries(dict[Need, Any]):
+    """All that one pass collected at a center."""
+
+    _last_arranged: tuple[object, Any] = None, None
+
+    def arranged(self, arrange: Callable[[list[Any]], T], needs: Iterable[Need]) -> T:
+        """`arrange` of these summaries. Steps that follow one another often want the same, and then share it."""
+        key = arrange, tuple(needs)
+        if self._last_arranged[0] != key:
+            self._last_arranged = key, arrange([self[need] for need in key[1]])
+        result: T = self._last_arranged[1]
+        return result
+
+
 Findings = dict[Series, dict[str, Any]]  # what each step has published so far, by the step's name
 
 COUNT_LOG4, SPREAD_LOG2 = "count_log4", "spread_log2"  # the steps that a rounded fit's other steps build on
@@ -121,7 +134,7 @@ class Step(ABC, Generic[Option, Local, Found]):
 
         def is_open(series: Series) -> bool:
             found = findings.get(series, {})
-            return all(found.get(name) is not False for name in self.unless_failed)
+            return False not in map(found.get, self.unless_failed)
 
         return replace(self, asked={series: option for series, option in self.asked.items() if is_open(series)})
 

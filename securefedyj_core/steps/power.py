@@ -103,7 +103,7 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
 
     def gather(self, summaries: Summaries) -> SharedColumns:
-        own = LocalColumns([summaries[need] for need in self.needs()])
+        own = summaries.arranged(LocalColumns, self.needs())
         return SharedColumns(own, self.terms.bounds, self._asks_for("box-cox"))
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:

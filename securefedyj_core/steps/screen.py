@@ -1,15 +1,15 @@
 """The guards: may anything be opened of this column? One bit says so, and not which rule or center said no."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from securefedyj_core.arrays import Ints
 from securefedyj_core.secure.counting import Condition, Counting
-from securefedyj_core.secure.step import Disclosure, Need, Series, Summaries, Terms
+from securefedyj_core.secure.step import Disclosure, Need, Series, Terms
 from securefedyj_core.statistics.counts import Tallies, Tally
 
 SHORT_SCORE = 10  # with fewer different values, a column is a score, and no measurement
@@ -68,7 +68,7 @@ class Screen(Counting[Demand, bool]):
             conditions.append(Condition(min(count, least), (self.terms.threshold + 1) * least))
         return conditions
 
-    def failed_rule(self, series: Series, centers: Sequence[Summaries]) -> FailedRule | None:
+    def failed_rule(self, series: Series, centers: Sequence[Mapping[Need, Any]]) -> FailedRule | None:
         """Why a series does not pass. This takes every center's summaries, so only a simulation can ask."""
         option = self.asked[series]
         tallies = [[summaries[need] for need in self.needs_of(series, option)] for summaries in centers]

@@ -93,7 +93,7 @@ class SpreadLog2(Step[Transformation, SharedLogarithms, int]):
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
 
     def gather(self, summaries: Summaries) -> SharedLogarithms:
-        return SharedLogarithms(LocalColumns([summaries[need] for need in self.needs()]))
+        return SharedLogarithms(summaries.arranged(LocalColumns, self.needs()))
 
     def search(self, findings: Findings) -> Searching[list[int]]:
         count = len(self.asked)

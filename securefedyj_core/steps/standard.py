@@ -153,7 +153,7 @@ class Standard(Step[Transformation, SharedMoments, ColumnParameters]):
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
 
     def gather(self, summaries: Summaries) -> SharedMoments:
-        return SharedMoments(LocalColumns([summaries[need] for need in self.needs()]))
+        return SharedMoments(summaries.arranged(LocalColumns, self.needs()))
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:
         count_log4 = None if self.terms.exact else self.earlier(findings, COUNT_LOG4)

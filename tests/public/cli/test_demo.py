@@ -12,12 +12,15 @@ from securefedyj.cli import demo
 RELEASED = Path(__file__).resolve().parents[2] / "release/ae0b68b/demo.params.json"
 
 
+@pytest.mark.server
 def test_the_demo_s_centers_give_the_released_parameters_and_the_pooled_ones(capsys):
     centers = demo.demo_centers()
-    parameters = securefedyj.simulate(centers, exclude=["target"])
-    assert_frame_equal(parameters.to_frame(), securefedyj.Parameters.load(RELEASED).to_frame(), rtol=1e-9)
-    demo.show_beside_pooled(centers, parameters)
-    assert float(re.search(r"pooled lambda: (\S+)", capsys.readouterr().out)[1]) < 1e-6
+    exact = securefedyj.simulate(centers, exclude=["target"], exact=True)
+    assert_frame_equal(exact.to_frame(), securefedyj.Parameters.load(RELEASED).to_frame(), rtol=1e-9)
+    demo.show_beside_pooled(centers, securefedyj.simulate(centers, exclude=["target"]))
+    printed = capsys.readouterr().out
+    assert float(re.search(r"pooled lambda: (\S+)", printed)[1]) < 1e-6
+    assert 0 < float(re.search(r"\(RMS\): (\S+)", printed)[1]) < 0.02
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
