@@ -218,7 +218,8 @@ class Table:
         levels = self.notation.markers.levels
         numeric = [name for name in columns if self.kinds[name] == "numeric" and name not in levels]
         texts = [name for name in columns if self.kinds[name] != "numeric" or name in levels]
-        for chunk in self._read(ColumnsToRead(numeric, texts, {})) if columns else ():
+        selection = ColumnsToRead(numeric, texts, {})
+        for chunk in (chunk for part in self.parts if columns for chunk in part.chunks(selection, self.notation)):
             has_number = ~np.isnan(chunk.numbers).all(axis=1)
             empty -= {name for name, found in zip(numeric, has_number, strict=True) if found}
             empty -= {name for name, text in zip(texts, chunk.others, strict=True) if text.null_count < len(text)}

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CELLS_PER_WRITE = 1 << 18  # As text, a number takes three times its bytes, and it is copied twice.
+TEXT_BYTES_PER_WRITE = 4 << 20
 NEEDS_QUOTES = '",\r\n'
 
 
@@ -53,9 +54,10 @@ def arrange(layout: Sequence[Computed | Passed], passed: Sequence[str]) -> tuple
 def write_csv(chunks: Iterable[Chunk], names: Sequence[str], order: Sequence[int], sink: BinaryIO) -> None:
     """`order` says where each output stands among a chunk's numbers followed by its others."""
     sink.write(_lines(_quoted(escape_formulas(pa.array(names, pa.string()))), len(names)))
-    step = max(1, CELLS_PER_WRITE // len(names))
     for chunk in chunks:
         others = Cells.from_columns(chunk.others, chunk.rows)
+        text_per_row = 1 + others.flat.nbytes // max(1, chunk.rows)
+        step = max(1, min(CELLS_PER_WRITE // len(names), TEXT_BYTES_PER_WRITE // text_per_row))
         for start in range(0, chunk.rows, step):
             rows = np.arange(start, min(start + step, chunk.rows))
             numbers = pa.array(chunk.numbers[:, start : start + step].ravel(), from_pandas=True).cast(pa.string())
