@@ -279,8 +279,9 @@ class Classifier:
         if counts[Form.INFINITE] and not self._numbers[column] and column not in self.survey.words:
             return Verdict("text", "it holds text", self.survey.example(column, [Form.INFINITE]))  # The code INF.
         if self._is_bands(column, counts):
-            fix = "" if self._options.censored else self._options.advice("censored", "limit", "half", "missing")
-            return Verdict("text", "it holds bands, or censored results alone", fix=fix)
+            advice = f"Are they censored results? {self._options.advice('censored', 'limit', 'half', 'missing')}"
+            fix = "" if self._options.censored or counts[Form.WORD] else advice
+            return Verdict("text", "it holds bands, written with < or >", fix=fix)
         if self._is_choices[column] or (self._may_be_choices[column] and counts[Form.COMMA] >= LEAST_PAIRS_TO_DOUBT):
             reason = "it holds lists, like the answers to a multiple choice, or else decimal commas"
             example, fix = self.survey.example(column, [Form.COMMA]), self._options.advice("decimal", ",")
