@@ -9,7 +9,6 @@ from scipy import stats
 
 import securefedyj
 from securefedyj_core.errors import InputError
-from securefedyj_core.job import participant
 from securefedyj_core.job.confirmation import Confirmation
 from securefedyj_core.job.participant import Participant
 from securefedyj_core.privacy.fit import PrivateFit
@@ -234,17 +233,14 @@ def test_a_word_in_a_column_that_nobody_named_is_missing_and_text_passes_through
     assert set(output["note"]) == {"seen"}
 
 
-def test_a_center_can_neither_decline_nor_mark_its_values(monkeypatch):
-    heard = []
-    monkeypatch.setattr(
-        participant, "settle", lambda said, settle=participant.settle: heard.append(said) or settle(said)
-    )
+@pytest.mark.parametrize("obstacle", ["few changes", "contradicted"])
+def test_a_center_can_neither_decline_nor_mark_its_values(obstacle):
     federation = Federation(centers(cohort(100)), recipe={"privacy": PRIVACY})
     federation.everyone(Participant.connect)
     federation.everyone(lambda party: party.declare(federation.rows.get(party.name)))
-    declining = federation.everyone(lambda party: party.confirm(Confirmation(is_willing=False, mark="of my rows")))
-    assert declining == [[]] * 5
-    assert b"of my rows" not in b"".join(heard[0].values())
+    declining = federation.everyone(lambda party: party.confirm(Confirmation(obstacle=obstacle, mark="of my rows")))
+    assert declining == [{}] * 5
+    assert {said.mark for said in federation.coordinator.confirmed.said.values()} == {federation.coordinator.job.id}
 
 
 def test_columns_that_the_noise_swamps_are_named():
