@@ -52,7 +52,8 @@ class Groups:
     """How many rows each different cell of a column has. Past MOST_GROUPS, only those with the smallest hashes."""
 
     def __init__(self) -> None:
-        self.hashes, self.rows = np.empty(0, np.uint64), np.empty(0)
+        self.hashes: np.ndarray = np.empty(0, np.uint64)
+        self.rows: np.ndarray = np.empty(0)
         self.is_rounded = False
 
     def add(self, columns: list[Labels]) -> None:

@@ -36,7 +36,7 @@ from securefedyj_core.records import Record
 FLAGS = {
     "transposed": "--transposed",
     "exclude": "--exclude COLUMN",
-    "missing": "--missing {}COLUMN=MARKER",
+    "missing": "--missing COLUMN=MARKER",
     "factor": "--factor {}COLUMN=NUMBER",
     "accept": "--accept {}COLUMN",
 }

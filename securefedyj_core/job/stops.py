@@ -139,7 +139,7 @@ def refusal(
 ) -> SuspectValues:
     """Centers with the same problems are named together. A center that speaks for itself has the name ""."""
     centers_by_text = defaultdict(list)
-    causes = set()
+    causes: set[Cause] = set()
     for center, own in problems.items():
         columns_by_cause = defaultdict(list)
         for problem in own:
