@@ -16,7 +16,7 @@ from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.recipe.treatment import Treatment, treatment_of
 
 NO_FEATURE = Skip(
-    "it is named like an id, an outcome, a survival time or a date, and so passes through",
+    "it is named like an id, an outcome, a survival time, a date or a summary count, and so passes through",
     "To fit it, name it in `columns` or in a recipe.",
 )
 

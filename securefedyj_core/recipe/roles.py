@@ -35,6 +35,7 @@ SURVIVAL_TIME = re.compile(
 )
 TIME_BESIDE_AN_EVENT = re.compile(r"time|duration")
 DATE = re.compile(r"(.* )?(date|datum|dob|dod|fecha)|(date|fecha) .*|[a-z]*(birth|death|visit|start|end|admit)date")
+SUMMARY_COUNT = re.compile(r"__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)")  # HTSeq's
 # As in "age at diagnosis" and "days since start date", which are measures.
 RELATIVE = re.compile(r".* (at|since|from|to|of|before|after) .*")
 
@@ -68,7 +69,8 @@ def is_a_date(name: str) -> bool:
 
 def not_features(names: Collection[str]) -> set[str]:
     """They pass through, unless a job asks for them by name."""
-    return {name for name in names if is_an_id(name) or is_a_date(name)}.union(outcomes(names))
+    found = {name for name in names if is_an_id(name) or is_a_date(name) or SUMMARY_COUNT.fullmatch(name)}
+    return found.union(outcomes(names))
 
 
 @lru_cache(maxsize=MAX_COLUMNS)  # every party asks several times

@@ -65,6 +65,7 @@ def problems(table, recipe=None, **read):
         *("subject_id", "HADM_ID", "icustay_id", "itemid", "person_id", "visit_occurrence_id", "gender_concept_id"),
         *("outcome", "Label", "target", "y", "event", "DEATH_EVENT", "mortality_30d", "hospital_expire_flag", "CNSR"),
         *("time_days", "OS_MONTHS", "OS.time", "futime", "survival_time", "days_to_death", "visit_date", "DOB"),
+        "__no_feature",
     ],
 )
 def test_ids_outcomes_survival_times_and_dates_are_no_features(name):

@@ -88,7 +88,7 @@ def test_a_marker_for_one_column_makes_only_its_values_missing(command):
         ),
         (
             "htseq_counts_bom.csv",
-            ["--transposed", "--exclude=__no_feature,__ambiguous,__too_low_aQual,__not_aligned,__alignment_not_unique"],
+            ["--transposed"],
             lambda path: pd.read_csv(path, index_col=0).iloc[:-5].T,
         ),
     ],
