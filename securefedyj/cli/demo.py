@@ -30,7 +30,7 @@ RECIPE = """\
 [columns]
 crp = { unit = "mg/L", missing = [-1], valid = [0, 500], impute = "median", indicator = true }
 smoker = { kind = "flag", impute = "most-frequent" }
-side = { kind = "category", levels = ["left", "right"] }
+side = { kind = "category", levels = ["left", "right"], unlisted = "missing" }
 target = { kind = "passthrough" }
 """
 NEW_PATIENT = {"crp": -1, "smoker": "Yes", "side": "LEFT"}

@@ -107,7 +107,8 @@ class _Waves:
 
     def power(self) -> Wave:
         asked = self._every_fit(lambda it: it.transform if _needs_power(it) else None)
-        return [Power("power", asked, self._terms, FEATURE_GUARDS)]
+        by_range = self._every_fit(lambda it: True if it.scale == "range" else None)
+        return [Power("power", asked, self._terms, FEATURE_GUARDS, by_range)]
 
     def standard(self) -> Wave:
         asked = self._every_fit(lambda it: it.transform if it.needs_mean else None)

@@ -1,12 +1,12 @@
 """Answers the steps' questions from secret shares. It knows no step by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from securefedyj_core.exchange import Steps, together
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.secure.searches import Paths
-from securefedyj_core.secure.step import Need, Question, Step, Summaries
+from securefedyj_core.secure.step import OwnSummaries, Question, Step, Summaries
 
 FEW_SEARCHES = 256  # up to here an iteration's time goes to its rounds, and above to its bytes and its arithmetic
 
@@ -24,8 +24,8 @@ class Oracle(Protocol):
 class SecureOracle:
     """One party's side, for one stage. The coordinator has no summaries: it only adds up the revealed bits."""
 
-    def __init__(self, holder: ShareHolder, summaries: Mapping[Need, Any] | None) -> None:
-        self._holder, self._summaries = holder, None if summaries is None else Summaries(summaries)
+    def __init__(self, holder: ShareHolder, summaries: Summaries | None) -> None:
+        self._holder, self._summaries = holder, None if summaries is None else OwnSummaries(summaries)
         self._locals: dict[str, Any] = {}
 
     def answer(self, asked: Sequence[Asked]) -> Steps[list[Paths]]:

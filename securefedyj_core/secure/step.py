@@ -52,7 +52,10 @@ class Need(NamedTuple):
     series: Series
 
 
-class Summaries(dict[Need, Any]):
+Summaries = Mapping[Need, Any]
+
+
+class OwnSummaries(dict[Need, Any]):
     """All that one pass collected at a center."""
 
     _last_arranged: tuple[object, Any] = None, None
@@ -116,7 +119,7 @@ class Step(ABC, Generic[Option, Local, Found]):
     def needs(self) -> Iterable[Need]: ...
 
     @abstractmethod
-    def gather(self, summaries: Summaries) -> Local:
+    def gather(self, summaries: OwnSummaries) -> Local:
         """Called once at each center and helper, before the first question."""
 
     @abstractmethod

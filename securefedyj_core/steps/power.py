@@ -8,7 +8,7 @@ A rounded fit knows the first from the spread, and asks the third along with the
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -32,10 +32,11 @@ from securefedyj_core.secure.step import (
     Disclosure,
     Findings,
     Need,
+    OwnSummaries,
     Question,
     Searching,
+    Series,
     Step,
-    Summaries,
     to_the_end,
 )
 from securefedyj_core.statistics.power.interpolation import WideBrackets
@@ -47,6 +48,7 @@ from securefedyj_core.steps.slopes import InterpolatedSlopes, Polynomials, Round
 Transformation = Literal["yeo-johnson", "box-cox", "log1p", "none"]
 
 INTERPOLATIONS_PER_CANDIDATE = 12  # an iteration is worth so many: they need no sums and no pooling
+BITS_FOR_A_RANGE = 2
 
 
 @dataclass(frozen=True)
@@ -99,10 +101,13 @@ def _log1p(values: Floats) -> Floats:
 class Power(Step[Transformation, SharedColumns, ColumnParameters]):
     """Finds each series' status and λ. Under "log1p" and "none", λ is 1. Every series must have a value."""
 
+    # A mean and std, taken at the rounded λ, undo most of its error. Range scaling undoes none, so it gets more bits.
+    scaled_by_range: Collection[Series] = ()
+
     def needs(self) -> Iterable[Need]:
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
 
-    def gather(self, summaries: Summaries) -> SharedColumns:
+    def gather(self, summaries: OwnSummaries) -> SharedColumns:
         own = summaries.arranged(LocalColumns, self.needs())
         return SharedColumns(own, self.terms.bounds, self._asks_for("box-cox"))
 
@@ -136,7 +141,8 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
 
     def _rounded(self, columns: Ints, findings: Findings) -> Searching[tuple[Floats, Bools]]:
         """Each column's λ, and whether that is a limit."""
-        sizes = self.earlier(findings, COUNT_LOG4)[columns], self.earlier(findings, SPREAD_LOG2)[columns]
+        more_bits = [BITS_FOR_A_RANGE * (series in self.scaled_by_range) for series in self.asked]
+        sizes = (self.earlier(findings, COUNT_LOG4) + more_bits)[columns], self.earlier(findings, SPREAD_LOG2)[columns]
         # Folds multiply the candidates. Past the default, that is paid for half in bytes and half in rounds.
         candidates = min(self.terms.candidates, math.isqrt(self.terms.candidates * DEFAULT_CANDIDATES))
         brackets = yield from to_the_end(

@@ -57,7 +57,7 @@ class Wanted(NamedTuple):
     grid: DecimalGrid
     low: float  # no value lies outside these
     high: float
-    sets_the_scale: bool = False  # then its rounding moves every feature, and not just a tail: two more halvings
+    sets_the_scale: bool = False  # then its rounding moves every feature, and not just a tail: one more halving
 
 
 def least_values(share: float, least_tail: int) -> int:
@@ -280,7 +280,7 @@ def _crowd(share: float, shares: tuple[float, ...]) -> int:
 
 def halvings_for(count_log4: int, sets_the_scale: bool = False) -> int:
     """From the spread around a quantile to its step."""
-    return min(count_log4 + 1 + 2 * sets_the_scale, MOST_HALVINGS)
+    return min(count_log4 + 1 + sets_the_scale, MOST_HALVINGS)
 
 
 def shortest_decimal(low: float, high: float) -> float:

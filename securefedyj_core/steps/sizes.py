@@ -21,11 +21,11 @@ from securefedyj_core.secure.step import (
     Disclosure,
     Findings,
     Need,
+    OwnSummaries,
     Question,
     Searching,
     Series,
     Step,
-    Summaries,
     to_the_end,
 )
 from securefedyj_core.statistics.counts import Tally
@@ -92,7 +92,7 @@ class SpreadLog2(Step[Transformation, SharedLogarithms, int]):
     def needs(self) -> Iterable[Need]:
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
 
-    def gather(self, summaries: Summaries) -> SharedLogarithms:
+    def gather(self, summaries: OwnSummaries) -> SharedLogarithms:
         return SharedLogarithms(summaries.arranged(LocalColumns, self.needs()))
 
     def search(self, findings: Findings) -> Searching[list[int]]:

@@ -34,10 +34,10 @@ from securefedyj_core.secure.step import (
     Disclosure,
     Findings,
     Need,
+    OwnSummaries,
     Question,
     Searching,
     Step,
-    Summaries,
     to_the_end,
 )
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status, exact_psi, zero_of_psi
@@ -152,7 +152,7 @@ class Standard(Step[Transformation, SharedMoments, ColumnParameters]):
     def needs(self) -> Iterable[Need]:
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
 
-    def gather(self, summaries: Summaries) -> SharedMoments:
+    def gather(self, summaries: OwnSummaries) -> SharedMoments:
         return SharedMoments(summaries.arranged(LocalColumns, self.needs()))
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:

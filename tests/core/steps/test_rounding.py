@@ -156,7 +156,7 @@ def on_thresholds():
         "λ of 0": [2016, 2017] * 128,
         "λ of 1": [-5, -1, 1, 5] * 64,
         "λ of 2": [-3, -8] * 128,
-        "spread on a power of two": [0, 2.0**-60] * 128,
+        "spread on a power of two": [0, 2.0**-40] * 128,
     }
 
 
@@ -228,6 +228,6 @@ def test_shares_are_coarser_where_the_values_are_few(rows, expected):
 def test_no_more_digits_are_printed_than_are_published():
     fitted = fit(columns()[["bell", "crp", "timestamp"]], recipe={"describe": True})
     printed, table = overview.printed_parameters(fitted), overview.parameter_table(fitted)
-    assert printed.loc["bell"].tolist() == ["0.9", "41.2", "8.00", "optimum"]
+    assert printed.loc["bell"].tolist() == ["0.9", "41.2", "8.0", "optimum"]
     assert overview.description(fitted).loc["crp", ["q1", "median", "q3"]].tolist() == [0.8, 2, 5.2]
     assert abs(float(printed.loc["timestamp", "mean"]) - table.loc["timestamp", "mean"]) < table["std"].iloc[2] / 64
