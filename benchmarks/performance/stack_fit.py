@@ -56,7 +56,7 @@ class MeasuredFederation(LocalFederation):
                 table.to_csv(path, index=False)
             else:
                 table.to_parquet(path, index=False)
-            self.add_dataset(center, "data", [LocalFile(path, path.name)], format=suffix, accept=["all"])
+            self.add_dataset(center, "data", [LocalFile(path, path.name)], format=suffix, read={"accept": ["all"]})
         self.start(centers)
 
     def close(self) -> None:

@@ -85,6 +85,7 @@ def assert_near_the_unrounded(table, **keys):
         assert np.nanmean((found[name] - expected) ** 2) ** 0.5 <= PROMISED * np.nanstd(expected), name
 
 
+@pytest.mark.server
 @pytest.mark.parametrize(
     ("keys", "least"),
     [
