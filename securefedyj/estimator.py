@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError, listed
-from securefedyj_core.recipe.levels import single_precision_slack
+from securefedyj_core.levels import single_precision_slack
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Method, Status, zero_of_psi
 from securefedyj_core.statistics.power.pooled import fit_pooled
 from securefedyj_core.statistics.power.summary import Summary, summarise

@@ -126,9 +126,13 @@ class Parameters:
 
     def to_sklearn(self) -> "ExpYJ | RecipeTransformer":
         """A fitted scikit-learn transformer for the fitted columns, which no pipeline can refit."""
-        from securefedyj.transformer import RecipeTransformer, estimator_for  # scikit-learn takes a second to import
+        from securefedyj.transformer import (  # scikit-learn takes a second to import
+            RecipeTransformer,
+            estimator_for,
+            is_one_power_transform,
+        )
 
-        return estimator_for(self._fitted) if self._fitted.is_plain else RecipeTransformer(self)
+        return estimator_for(self._fitted) if is_one_power_transform(self._fitted) else RecipeTransformer(self)
 
     def to_onnx(self) -> Any:
         """An `onnx.ModelProto`: an input of shape (rows, 1) for each raw column, and the output `features`."""

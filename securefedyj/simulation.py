@@ -81,7 +81,7 @@ def simulate(
 def notes_on(fitted: FittedRecipe, withheld: list[str]) -> list[str]:
     """What a result does not show by itself. `withheld` says more than a real federation learns of those columns."""
     told = {"withheld"} if withheld else set()
-    told |= {"empty"} if fitted.is_plain else set()
+    told |= {"empty"} if fitted.recipe.in_place else set()
     others = {name: column for name, column in fitted.columns.items() if column.status not in told}
     left_out = wording.what_was_left_out(replace(fitted, columns=others))
     return wording.what_was_skipped(fitted, only_with_advice=True) + withheld + left_out

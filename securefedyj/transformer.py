@@ -13,8 +13,10 @@ from securefedyj.estimator import ExpYJ, fitted_estimator
 from securefedyj.infra.data.in_frames import as_frame
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
+from securefedyj_core.recipe.document import treatment_of
 from securefedyj_core.recipe.fitted import FittedRecipe
-from securefedyj_core.recipe.scaling import number_map
+from securefedyj_core.recipe_steps.clip import Clip
+from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 
 
 class Transforming(Protocol):
@@ -79,8 +81,21 @@ class RecipeTransformer(TransformerMixin, BaseEstimator):
         return frame.set_axis(names, axis=1).infer_objects()
 
 
+def is_one_power_transform(fitted: FittedRecipe) -> bool:
+    """Whether an `ExpYJ` can hold it, as it can a fit that had no recipe."""
+    recipe = fitted.recipe.as_dict()
+    numbers, columns = recipe.get("numbers", {}), recipe.get("columns", {}).values()
+    is_held = set(numbers) <= {"missing", "clip", "scale"} and all(
+        set(keys) <= {"missing", "scale"} for keys in columns
+    )
+    scales = {keys.get("scale", "none") for keys in [numbers, *columns]}
+    return fitted.recipe.in_place and is_held and scales == {"none"}
+
+
 def estimator_for(fitted: FittedRecipe) -> ExpYJ:
-    """For a fit without a recipe."""
-    columns = {name: number_map(name, column).power for name, column in fitted.columns.items()}
+    columns = {
+        name: column.standard or column.power or ColumnParameters(Status(column.status))
+        for name, column in fitted.columns.items()
+    }
     markers = {name: own for name, column in fitted.columns.items() if (own := column.treatment.numeric_markers)}
-    return fitted_estimator(columns, markers).set_params(clip=fitted.recipe.numbers.clip or None)
+    return fitted_estimator(columns, markers).set_params(clip=treatment_of(fitted.recipe).step(Clip).clip or None)

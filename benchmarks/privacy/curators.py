@@ -23,7 +23,7 @@ def by_histograms(pooled: pd.DataFrame, recipe: dict[str, Any]) -> pd.DataFrame:
     fit, rows = PrivateFit(plan, parties=1), PlacedRows(pooled.to_numpy().T, None)
     while fit.searching:
         reading = fit.reading()
-        counts = fit.own_counts(dict(zip(reading.needs, reading.summarise(rows), strict=True)))
+        counts = fit.own_counts(reading.by_statistic(reading.summarise(rows)))
         fit.hear(fit.noise.added_to(counts))
     return Parameters(FittedRecipe.of(plan, fit.findings)).transform(pooled)
 

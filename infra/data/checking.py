@@ -22,14 +22,14 @@ from securefedyj_core.errors import ContradictedFit, SuspectValues
 from securefedyj_core.job.columns import Kind
 from securefedyj_core.job.participant import Participant
 from securefedyj_core.job.stops import RECIPES_FAULTS, is_a_stop, problems_by_center, refusal
+from securefedyj_core.levels import canonical
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import RecipeDocument
+from securefedyj_core.recipe.document import RecipeDocument, treatments_of
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
-from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.recipe.observing import Observer
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.treatment import treatments_of
+from securefedyj_core.recipe_steps.winsorize import Winsorize
 
 GENE_COLUMN = re.compile(r"(gene|feature|probe(_?set)?|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref")
 GENE_ID = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mi[rR]|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_.)?_at")
@@ -145,7 +145,7 @@ def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismat
 def _withheld_and_flat(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
     """A column that `winsorize` would flatten is often withheld first. Then only this center's own quantiles tell."""
     withheld = {name: column.treatment for name, column in fitted.columns.items() if column.status == "withheld"}
-    shares = {name: treatment.winsorize for name, treatment in withheld.items() if treatment.winsorize}
+    shares = {name: ends for name, treatment in withheld.items() if (ends := treatment.step(Winsorize).winsorize)}
     if not shares:
         return []
     observer, sample = Observer({name: withheld[name] for name in shares}), Sample(len(shares))

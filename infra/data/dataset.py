@@ -25,7 +25,7 @@ from securefedyj_core.recipe.applying import Application
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.treatment import FEATURE_KINDS
+from securefedyj_core.recipe_steps.settings import FEATURE_KINDS
 
 log = logging.getLogger(__name__)
 

@@ -17,6 +17,7 @@ from securefedyj.infra.data.tables import Table
 from securefedyj_core.arrays import Floats
 from securefedyj_core.bounds import MAX_PARTIES, MAX_ROWS
 from securefedyj_core.errors import InputError, listed
+from securefedyj_core.expressions.columns import Run
 from securefedyj_core.job.agreement import select_for
 from securefedyj_core.mpc.randomness import Committee
 from securefedyj_core.names import match
@@ -24,11 +25,11 @@ from securefedyj_core.privacy.fit import PrivateFit, with_default_clip
 from securefedyj_core.recipe.document import PrivacyKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import PlacedRows, Reading
+from securefedyj_core.recipe.reading import PlacedRows
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.scaling import number_map
+from securefedyj_core.recipe_steps.ask import FEATURE_GUARDS
+from securefedyj_core.recipe_steps.scale import Scale
 from securefedyj_core.secure.step import Terms
-from securefedyj_core.statistics.power.transform import Transform
 
 TRIALS = 9
 MOST_SAMPLED_ROWS = 20_000
@@ -83,7 +84,7 @@ def foresee(table: Table, request: Request, rows: int | None = None, centers: in
     plan = Plan(with_default_clip(request.recipe), tuple(selection.chosen), terms)
     whole_fit = PrivateFit(plan, parties)
 
-    numbers = [name for name, it in plan.treatments.items() if it.is_number and it.needs_statistics]
+    numbers = [name for name in plan.guarded_by(FEATURE_GUARDS) if plan.treatments[name].is_number]
     tried = numbers[:: math.ceil(len(numbers) / MOST_TRIED_COLUMNS) or 1]
     sample, own_rows, counted = _sample(table, whole_fit, plan, [plan.names.index(name) for name in tried])
     rows = rows or own_rows * centers
@@ -140,8 +141,8 @@ def _trial_fit(
     """A fit in the clear, which is not private. Each row counts so many `times`, and `normals` stands for the noise."""
     fit = PrivateFit(plan, parties)
     while fit.searching:
-        reading = Reading(plan, fit.needs, {})
-        counts = fit.own_counts(dict(zip(reading.needs, reading.summarise(rows), strict=True)))
+        reading = fit.reading(by_patient=False)
+        counts = fit.own_counts(reading.by_statistic(reading.summarise(rows)))
         noisy = counts * times + fit.noise.pooled_scale * normals(len(counts))
         fit.hear([int(count) for count in np.rint(noisy)])
     return FittedRecipe.of(plan, fit.findings)
@@ -152,17 +153,16 @@ def _outputs(fitted: FittedRecipe, values: Floats) -> Floats | None:
     ((name, column),) = fitted.columns.items()
     if not column.is_fitted:
         return None
-    mapping = number_map(name, column)
-    clamped = values.clip(*mapping.clamp)
-    scaled = Transform([mapping.power]).forward((np.log1p(clamped) if mapping.takes_log1p else clamped)[None])
-    return np.asarray(scaled[0].clip(-mapping.clip, mapping.clip))
+    run = Run(fitted.known)
+    run.keep(fitted.definition.observed, (name,), values[None])
+    return np.asarray(run.of(fitted.definition.ends[name], (name,))[0])
 
 
 def _distance(outputs: Floats, wanted: Floats, fitted: FittedRecipe) -> float:
     """Without scaling, another λ gives the output another unit, which is no error: only shapes are compared."""
     (column,) = fitted.columns.values()
     with np.errstate(all="ignore"):
-        if column.treatment.scale == "none" and column.treatment.has_lambda:
+        if column.treatment.step(Scale).scale == "none" and column.lambda_ is not None:
             outputs = (outputs - outputs.mean()) / outputs.std() * wanted.std() + wanted.mean()
         distance = float(np.sqrt(np.mean((outputs - wanted) ** 2)) / wanted.std())
     return math.inf if math.isnan(distance) else distance

@@ -13,8 +13,8 @@ import numpy as np
 from securefedyj.infra.data.profiles import LabelCounts, Profile, profiles
 from securefedyj.infra.data.raw import why_not_numeric
 from securefedyj.infra.data.tables import Table
+from securefedyj_core.levels import FLAG_WORDS, Level, spelled
 from securefedyj_core.names import folded
-from securefedyj_core.recipe.levels import FLAG_WORDS, Level, spelled
 from securefedyj_core.recipe.roles import is_an_id, outcomes, patient_column
 
 PERSONAL_NAME = re.compile(

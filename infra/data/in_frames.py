@@ -16,6 +16,8 @@ from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
 from securefedyj_core.recipe.layout import layout, locate
 from securefedyj_core.recipe.observing import Inputs
 from securefedyj_core.recipe.splitting import Splitter
+from securefedyj_core.recipe_steps.encode import Encode
+from securefedyj_core.recipe_steps.gaps import Indicator
 
 Rows: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, Any]  # the last two are one patient
 PYTHON = ReadOptions().set_in("python")
@@ -58,11 +60,9 @@ def transform(
         chunks.append(applied.outputs)
     values = np.concatenate(chunks, axis=1) if chunks else np.empty((len(names), 0))
 
-    # Without a recipe, a column that was not fitted stays as it is, with its type.
+    # A column that was not fitted, and stays as it is, keeps its type too.
     unchanged = {
-        name: own_names[name]
-        for name, column in fitted.columns.items()
-        if fitted.is_plain and not column.is_fitted and not column.treatment.missing
+        name: own_names[name] for name in fitted.passing_unfitted if not fitted.columns[name].treatment.missing
     }
     passed = {name: own for name, own in outputs if own is not None} | unchanged
     kept = frame.iloc[:, [table.positions[own] for own in passed.values()]].set_axis(list(passed), axis=1)
@@ -71,7 +71,7 @@ def transform(
             kept[name] = kept[name].mask(_is_missing(table, passed[name]))
     computed = pd.DataFrame(values.T, columns=names).drop(columns=list(unchanged))
     result = pd.concat([kept.reset_index(drop=True), computed], axis=1)[[output.name for output in outputs]]
-    return result.set_axis(frame.index).set_axis(frame.columns if fitted.is_plain else result.columns, axis=1)
+    return _labelled(result, frame, fitted)
 
 
 def inverse_transform(fitted: FittedRecipe, frame: pd.DataFrame, warn: Callable[[str], None]) -> pd.DataFrame:
@@ -90,20 +90,29 @@ def inverse_transform(fitted: FittedRecipe, frame: pd.DataFrame, warn: Callable[
     for name, column in application.columns.items():
         if not column.is_fitted:
             continue
-        own_features = column.treatment.features(name)
+        own_features = [feature.name for feature in fitted.features[name]]
         first, *rest = (table.positions[own_names[feature]] for feature in own_features)
         if column.treatment.is_number or column.treatment.has_levels:
-            cells = pd.Series(numbers[name]) if name in numbers else _levels(column, name, features)
-            if column.treatment.indicator:
+            cells = (
+                pd.Series(numbers[name])
+                if name in numbers
+                else _levels(column, [features[each] for each in own_features])
+            )
+            if column.treatment.step(Indicator).is_on:
                 cells = cells.mask(features[own_features[-1]] == 1)
-            restored[first] = (frame.columns[first] if fitted.is_plain else name), cells
+            restored[first] = name, cells
         else:
             rest.append(first)
         for position in rest:
             del restored[position]
     labels, columns = zip(*restored.values(), strict=True)
-    result = pd.concat(columns, axis=1, ignore_index=True).set_axis(frame.index)
-    return result.set_axis(frame.columns if fitted.is_plain else list(labels), axis=1)
+    return _labelled(pd.concat(columns, axis=1, ignore_index=True).set_axis(list(labels), axis=1), frame, fitted)
+
+
+def _labelled(result: pd.DataFrame, frame: pd.DataFrame, fitted: FittedRecipe) -> pd.DataFrame:
+    """With the frame's index and, where each feature took its own column's place, with the frame's own labels."""
+    is_in_place = fitted.recipe.in_place and result.shape[1] == frame.shape[1]
+    return result.set_axis(frame.index).set_axis(frame.columns if is_in_place else result.columns, axis=1)
 
 
 def split(fitted: FittedRecipe, frame: pd.DataFrame) -> pd.Series:
@@ -118,12 +127,9 @@ def _is_missing(table: Table, column: str) -> np.ndarray:
     return np.concatenate([np.empty(0, bool), *(np.asarray(chunk.others[0].is_null()) for chunk in chunks)])
 
 
-def _levels(column: FittedColumn, name: str, features: Mapping[str, np.ndarray]) -> pd.Series:
-    treatment = column.treatment
-    levels = treatment.levels or (0, 1)
-    if treatment.is_one_hot:
-        ones = np.array([features[feature] for feature in treatment.features(name)[: len(levels)]])
+def _levels(column: FittedColumn, features: list[np.ndarray]) -> pd.Series:
+    levels, positions = column.treatment.levels or (0, 1), features[0]
+    if column.treatment.kind == "category" and column.treatment.step(Encode).encode == "one-hot":
+        ones = np.array(features[: len(levels)])
         positions = np.where(ones.max(axis=0) > 0, ones.argmax(axis=0), np.nan)
-    else:
-        positions = features[name]
     return pd.Series(positions).map(dict(enumerate(levels)))

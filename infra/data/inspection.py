@@ -18,14 +18,14 @@ from securefedyj.infra.report.mismatches import Mismatch
 from securefedyj.infra.report.rules import LEAST_VALUES
 from securefedyj.infra.report.units import standard_unit
 from securefedyj_core.job.stops import Checked, is_a_stop, label_digest
+from securefedyj_core.levels import canonical
 from securefedyj_core.names import folded, match
-from securefedyj_core.recipe.document import RecipeDocument
-from securefedyj_core.recipe.fitted import ColumnFindings, FittedColumn
-from securefedyj_core.recipe.levels import canonical
+from securefedyj_core.recipe.document import RecipeDocument, treatment_of
+from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows, merged_codes, read_by_code
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import patient_column
-from securefedyj_core.recipe.treatment import Treatment, treatment_of
+from securefedyj_core.recipe_steps.settings import Treatment
 
 # The columns of a long table, as OMOP, CDISC, MIMIC, eICU, FHIR exports and `melt` name them.
 RESULT_NAME = re.compile(
@@ -86,7 +86,7 @@ class Inspection:
         self._table, self._recipe = table, request.recipe or RecipeDocument()
         self._treatments = {name: each for name, each in treatments.items() if name in own_names}
         self._observer = Observer(self._treatments)
-        unfitted = {name: FittedColumn(each, "kept", ColumnFindings()) for name, each in self._treatments.items()}
+        unfitted = {name: FittedColumn(each, "kept", {}) for name, each in self._treatments.items()}
         self._comparison = Comparison(unfitted)  # only the rules that need no published value can find anything
         self._own_names = dict(own_names)
         self._rows = 0

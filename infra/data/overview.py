@@ -9,7 +9,7 @@ import pandas as pd
 from securefedyj.infra.data.tables import csv_bytes
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
-from securefedyj_core.recipe.treatment import QUARTILES
+from securefedyj_core.recipe_steps.ask import QUARTILES
 from securefedyj_core.steps.quantiles import FoundQuantiles, halvings_for, shortest_decimal
 
 DESCRIPTION_FILE = "description.csv"
@@ -22,8 +22,8 @@ def parameter_table(fitted: FittedRecipe) -> pd.DataFrame:
     """The mean and std are those of the transformed values, before scaling."""
     rows = []
     for column in fitted.columns.values():
-        lam = 1.0 if fitted.is_plain and column.lambda_ is None else column.lambda_
-        standard = column.found.standard
+        lam = 1.0 if fitted.recipe.in_place and not column.is_fitted else column.lambda_
+        standard = column.standard
         rows.append((lam, standard and standard.mean, standard and standard.std, column.status))
     table = pd.DataFrame(rows, pd.Index(list(fitted.columns), name="column"), ["lambda", "mean", "std", "status"])
     return table.astype({"lambda": float, "mean": float, "std": float})
@@ -34,7 +34,7 @@ def printed_parameters(fitted: FittedRecipe) -> pd.DataFrame:
     table = parameter_table(fitted)
     rows = []
     for column, (lam, mean, std, status) in zip(fitted.columns.values(), table.itertuples(index=False), strict=True):
-        count_log4 = column.found.count_log4
+        count_log4 = column.found.get("count_log4")
         if count_log4 is None or status == "constant":
             cells = ["" if math.isnan(number) else f"{number:.{EXACT_DIGITS}g}" for number in (lam, mean, std)]
         else:
@@ -69,7 +69,7 @@ def description(fitted: FittedRecipe) -> pd.DataFrame:
         raise InputError("This fit published no description. Fit with `describe = true` at the top of the recipe.")
     names, rows = [], []
     for name, column in fitted.columns.items():
-        if column.found.may_be_described is not None:
+        if column.found.get("may_be_described") is not None:
             own = _described(column)
             names += [name] * len(own)
             rows += own
@@ -83,20 +83,20 @@ def description_csv(fitted: FittedRecipe) -> bytes:
 
 def _described(column: FittedColumn) -> list[list[object]]:
     treatment, found = column.treatment, column.found
-    start: list[object] = [treatment.kind, treatment.unit or "", found.missing_percent]
+    start: list[object] = [treatment.kind, treatment.unit or "", found.get("missing_percent")]
     no_quartiles = [math.nan] * len(QUARTILES)
-    if found.quartiles:
+    if "quartiles" in found:
         return [
             [
                 *start,
-                *(_shortest(found.quartiles, share, found.described_count_log4) for share in QUARTILES),
+                *(_shortest(found["quartiles"], share, found.get("described_count_log4")) for share in QUARTILES),
                 "",
                 math.nan,
                 "",
             ]
         ]
-    if found.level_percents:
-        shares = ["rare" if percent is None else percent for percent in found.level_percents]
+    if "level_percents" in found:
+        shares = ["rare" if percent is None else percent for percent in found["level_percents"]]
         return [[*start, *no_quartiles, *pair, ""] for pair in zip(treatment.level_names, shares, strict=True)]
     return [[*start, *no_quartiles, "", math.nan, "empty" if column.status == "empty" else "withheld"]]
 

@@ -11,7 +11,7 @@ from securefedyj.infra.report.markers import isolated_markers
 from securefedyj.infra.report.ordered import Ordered
 from securefedyj.infra.report.sample import Sample
 from securefedyj_core.arrays import Floats
-from securefedyj_core.recipe.levels import canonical
+from securefedyj_core.levels import canonical
 from securefedyj_core.recipe.observing import Inputs, Labels
 from securefedyj_core.steps.screen import SHORT_SCORE
 

@@ -11,8 +11,8 @@ from securefedyj.infra.data.tables import ReadOptions, Table
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
 from securefedyj_core.job.columns import text_fault
+from securefedyj_core.levels import Level, as_number, single_precision_slack
 from securefedyj_core.recipe.document import RecipeDocument
-from securefedyj_core.recipe.levels import Level, as_number, single_precision_slack
 from securefedyj_core.recipe.observing import Inputs, Labels, RawRows
 
 

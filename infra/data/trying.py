@@ -10,13 +10,12 @@ from securefedyj.infra.data.raw import RawReader, why_not_numeric
 from securefedyj.infra.data.tables import Table
 from securefedyj_core.job.columns import text_fault
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import RecipeDocument
+from securefedyj_core.recipe.document import RecipeDocument, treatments_of
 from securefedyj_core.recipe.observing import Observer
 from securefedyj_core.recipe.problems import place_of, problems_of
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.treatment import Treatment, treatments_of
-
-FLOORS = {"box-cox": 0, "log1p": -1}  # each transform takes the values above
+from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.recipe_steps.transform import Transform
 
 
 def sound_part(document: Mapping[str, Any]) -> RecipeDocument:
@@ -56,7 +55,7 @@ def try_on(table: Table, recipe: RecipeDocument) -> list[str]:
         else:
             readable[name] = treatment
 
-    floored = {name: each for name, each in readable.items() if each.is_number and each.transform in FLOORS}
+    floored = {name: each for name, each in readable.items() if each.is_number and each.step(Transform).floor > -np.inf}
     return problems + (_below_their_floor(table, floored, own_names) if floored else [])
 
 
@@ -84,9 +83,10 @@ def _below_their_floor(table: Table, treatments: Mapping[str, Treatment], own_na
 
     problems = []
     for (name, treatment), low in zip(treatments.items(), lowest, strict=True):
-        if low <= (floor := FLOORS[treatment.transform]):
+        step = treatment.step(Transform)
+        if low <= step.floor:
             problems.append(
-                f'column "{name}": "{treatment.transform}" needs values above {floor}, and the table has others. '
+                f'column "{name}": "{step.transform}" needs values above {step.floor}, and the table has others. '
                 "Set `missing` or `valid`, or choose another transform."
             )
     return problems

@@ -112,17 +112,17 @@ def write_features(
     reader = RawReader(table, application.inputs, own_names)
     outputs = layout(fitted, list(table.kinds), own_names, set(match(options.passthrough, table.kinds).values()))
     absent = application.with_absent(outputs)
+    count = written.comparison.counts.add_touched if written.comparison and options.report else None
 
     def compute(numbers: Floats, texts: list[pa.Array]) -> Floats:
         interrupt()
         raw = reader.convert(numbers, texts)
-        applied = application.apply(raw)
+        applied = application.apply(raw, count)
         written.rows += raw.count
         if written.comparison is not None:
             written.comparison.add(raw, applied.observed)
-        if written.comparison is not None and written.shapes is not None:
-            written.comparison.counts.add_clipped(applied.scaled, options.clip)
-            written.shapes.add(applied.numbers, applied.scaled)
+        if written.shapes is not None:
+            written.shapes.add(*application.before_and_after(applied))
         return applied.outputs
 
     row_of = {name: row for row, name in enumerate(absent)}
@@ -166,7 +166,7 @@ def report_page(
     numbers = [
         ReportColumn(name, float(lambdas[name]) if lambdas.get(name) else None, column.status, column.treatment.unit)
         for name, column in counts.columns.items()
-        if column.treatment.is_number
+        if column.treatment.is_number and fitted.last_expression(name)
     ]
     seen = as_warnings(written.mismatches) + written.notes  # also what `accept` has settled
     report = Report(
@@ -178,7 +178,7 @@ def report_page(
         guarantee=fitted.privacy.guarantee if fitted.privacy else None,
         warnings=list(dict.fromkeys([*seen, *warnings, *wording.what_is_uncertain(fitted)])),
         mismatches=written.mismatches,
-        work=work_by_column(counts, fitted.is_plain),
+        work=work_by_column(counts, fitted),
         levels=work_by_level(counts),
         left_out=wording.what_was_left_out(fitted) + wording.what_was_skipped(_with_unused_columns(fitted)),
     )

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from securefedyj.infra.data.tables import MISSING_MARKERS
-from securefedyj.infra.export.expressions import Computation, Constant, Expression, Holds, IsBlank, Number
 from securefedyj.infra.export.formulas import features
 from securefedyj_core.errors import InputError
+from securefedyj_core.expressions.formulas import Computation, Constant, Formula, Holds, IsBlank, Number
+from securefedyj_core.levels import Spelling, as_number, is_numeral
 from securefedyj_core.recipe.fitted import FittedRecipe
-from securefedyj_core.recipe.levels import Spelling, as_number, is_numeral
 
 OUTPUT = "features"
 DOUBLE = 11  # TensorProto.DOUBLE
@@ -28,7 +28,7 @@ class Graph(ABC):
 
     def __init__(self, texts: Collection[str] = ()) -> None:
         self._texts = texts  # the raw columns that are strings
-        self._tensors: dict[Expression, str] = {}
+        self._tensors: dict[Formula, str] = {}
 
     @abstractmethod
     def node(self, operator: str, inputs: Sequence[str], **attributes: Any) -> str:
@@ -40,15 +40,15 @@ class Graph(ABC):
     @abstractmethod
     def column(self, name: str) -> str: ...
 
-    def matrix(self, expressions: Iterable[Expression]) -> str:
+    def matrix(self, expressions: Iterable[Formula]) -> str:
         return self.node("Concat", [self._tensor(expression) for expression in expressions], axis=1)
 
-    def _tensor(self, expression: Expression) -> str:
+    def _tensor(self, expression: Formula) -> str:
         if expression not in self._tensors:
             self._tensors[expression] = self._spell(expression)
         return self._tensors[expression]
 
-    def _spell(self, expression: Expression) -> str:
+    def _spell(self, expression: Formula) -> str:
         match expression:
             case Constant(value):
                 return self.constant(value)

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from securefedyj.infra.export.expressions import Expression, Number
-from securefedyj.infra.export.formulas import scaled_number, without_markers
+from securefedyj.infra.export.formulas import finite, without_markers
 from securefedyj.infra.export.onnx_graph import DOUBLE, Graph
-from securefedyj_core.recipe.levels import in_single_precision
-from securefedyj_core.recipe.scaling import NO_CLAMP, NumberMap
+from securefedyj_core.expressions.formulas import Formula, Number, clamped, named, power
+from securefedyj_core.levels import in_single_precision
 from securefedyj_core.statistics.power.parameters import ColumnParameters
 
 INT64, FLOAT = 7, 1  # of TensorProto
@@ -30,11 +29,11 @@ def converter(
 ) -> Callable[[Any, Any, Any], None]:
     """It computes in double, whatever the pipeline's tensors hold."""
 
-    def feature(index: int, column: ColumnParameters, is_single: bool) -> Expression:
+    def feature(index: int, column: ColumnParameters, is_single: bool) -> Formula:
         own = markers.get(index, ())
-        bound = clip if clip and column.std is not None else float("inf")
         observed = without_markers(Number(str(index)), list(map(in_single_precision, own)) if is_single else own)
-        return scaled_number(observed, NumberMap(NO_CLAMP, False, column, bound, float("nan")))
+        scaled = power(finite(observed), column)
+        return clamped(named(scaled), -clip, clip) if clip and column.std is not None else scaled
 
     def convert(scope: Any, operator: Any, container: Any) -> None:
         graph = _TheirGraph(scope, container, [variable.full_name for variable in operator.inputs])

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 from securefedyj.infra.data.tables import MISSING_MARKERS
-from securefedyj.infra.export.expressions import WORD, Computation, Constant, Expression, Holds, IsBlank, Number
 from securefedyj_core.errors import InputError, listed
-from securefedyj_core.recipe.levels import PADDED, Spelling, as_number
+from securefedyj_core.expressions.formulas import WORD, Computation, Constant, Formula, Holds, IsBlank, Number
+from securefedyj_core.levels import PADDED, Spelling, as_number
 
 Dialect = Literal["duckdb", "postgresql"]
 
@@ -31,7 +31,7 @@ _TEMPLATES = {
 
 
 def select(
-    features: Mapping[str, Expression],
+    features: Mapping[str, Formula],
     table: Sequence[str],
     keep: Sequence[str],
     own_names: Mapping[str, str | None],
@@ -103,10 +103,10 @@ class _Query:
         self._own_names = own_names
         self._definitions: dict[str, _Spelled] = {}  # of the inner columns
         self._layers: dict[str, int] = {}  # the SELECT that computes each; 0 is the innermost, and reads the table
-        self._of_expression: dict[Expression, _Spelled] = {}
+        self._of_expression: dict[Formula, _Spelled] = {}
         self._of_text: dict[str, _Spelled] = {}
 
-    def spell(self, expression: Expression) -> _Spelled:
+    def spell(self, expression: Formula) -> _Spelled:
         if expression not in self._of_expression:
             self._of_expression[expression] = self._spell(expression)
         return self._of_expression[expression]
@@ -137,7 +137,7 @@ class _Query:
                 query = f"(\n{query} OFFSET 0\n) AS step{len(selects) - depth}"
         return query + "\n"
 
-    def _spell(self, expression: Expression) -> _Spelled:
+    def _spell(self, expression: Formula) -> _Spelled:
         match expression:
             case Constant(value):
                 return _Spelled(_number(value))

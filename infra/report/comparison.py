@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from securefedyj.infra.report.counts import CellCounts
 from securefedyj.infra.report.mismatches import Mismatch
-from securefedyj.infra.report.rules import collapsed, is_clamped_to_one_value, lopsided, mismatched_numbers
+from securefedyj.infra.report.rules import collapsed, lopsided, mismatched_numbers
 from securefedyj.infra.report.sample import Sample
+from securefedyj_core.arrays import Floats
 from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.observing import Observed, RawRows
@@ -33,15 +36,17 @@ class Comparison:
     def mismatches(self) -> list[Mismatch]:
         """At most one for each column, in the order of the columns."""
         (values,) = self._sample.layers
-        found = [*mismatched_numbers(self._numbers, values), *self._flattened(), *self._unlisted()]
+        found = [*mismatched_numbers(self._numbers, values), *self._flattened(values), *self._unlisted()]
         found += collapsed(self._numbers, values) + lopsided(self._numbers, values)
         by_column = {mismatch.column: mismatch for mismatch in reversed(found)}
         return [by_column[name] for name in self._columns if name in by_column]
 
-    def _flattened(self) -> Iterator[Mismatch]:
-        for (name, column), clamped in zip(self._columns.items(), self.counts.clamped.tolist(), strict=True):
-            if clamped and is_clamped_to_one_value(column):
-                yield Mismatch.of(name, "flattened", f"{clamped:,} of its values here differ from that one.")
+    def _flattened(self, values: Floats) -> Iterator[Mismatch]:
+        for (name, column), own in zip(self._numbers.items(), values, strict=True):
+            low, high = column.clamp or (0, 1)
+            least, largest = column.treatment.tolerated
+            if low == high and (differing := np.count_nonzero((own != low) & (own >= least) & (own <= largest))):
+                yield Mismatch.of(name, "flattened", f"{differing:,} of its values here differ from that one.")
 
     def _unlisted(self) -> Iterator[Mismatch]:
         for (name, column), unlisted in zip(self._columns.items(), self.counts.rejected.tolist(), strict=True):

@@ -1,10 +1,11 @@
 """How many of a center's values each step of a recipe touched."""
 
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from securefedyj_core.arrays import Floats
+from securefedyj_core.arrays import Floats, Ints
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.observing import Observed, RawRows, unlisted_cells
 
@@ -19,8 +20,7 @@ class CellCounts:
         self.rows = 0
         self.usable = np.zeros(len(columns), np.int64)
         self.rejected = np.zeros(len(columns), np.int64)  # outside `valid`, or not among the levels
-        self.clamped = np.zeros(len(columns), np.int64)
-        self.clipped = np.zeros(len(columns), np.int64)
+        self.touched: dict[str, Counter[str]] = defaultdict(Counter)  # by what a step did, and then by column
         self.of_levels = {
             name: np.zeros(len(column.treatment.level_names), np.int64)
             for name, column in columns.items()
@@ -32,30 +32,21 @@ class CellCounts:
         self.rows += raw.count
         self.usable += raw.count - np.count_nonzero(np.isnan(observed.values), axis=1)
         self.rejected += observed.rejected
-        for index, (name, column) in enumerate(self.columns.items()):
-            if column.treatment.winsorize and column.found.quantiles:
-                low, high = (column.found.quantiles[share] for share in column.treatment.winsorize)
-                values = observed.values[index]
-                self.clamped[index] += np.count_nonzero((values < low) | (values > high))
-            elif name in self.of_levels:
+        for index, name in enumerate(self.columns):
+            if name in self.of_levels:
                 self._add_levels(name, observed.values[index])
                 if observed.rejected[index]:
                     self._add_unlisted(name, raw)
 
-    def add_clipped(self, scaled: Floats, own_clip: float | None) -> None:
-        """`scaled` has a row for each number. A value that was clipped equals the recipe's bound or the center's."""
-        numbers = [(index, each) for index, each in enumerate(self.columns.values()) if each.treatment.is_number]
-        for (index, column), values in zip(numbers, scaled, strict=True):
-            for bound in {column.treatment.clip, None if column.treatment.scale == "none" else own_clip}:
-                if bound is not None:
-                    self.clipped[index] += np.count_nonzero(np.abs(values) == bound)
+    def add_touched(self, what: str, names: Sequence[str], counts: Ints) -> None:
+        self.touched[what].update(dict(zip(names, counts.tolist(), strict=True)))
 
     def merge(self, other: "CellCounts") -> None:
         self.rows += other.rows
         self.usable += other.usable
         self.rejected += other.rejected
-        self.clamped += other.clamped
-        self.clipped += other.clipped
+        for what, touched in other.touched.items():
+            self.touched[what].update(touched)
         for name, counts in other.of_levels.items():
             self.of_levels[name] += counts
         for name, labels in other.unlisted_examples.items():

@@ -20,7 +20,8 @@ from securefedyj.infra.report.yardstick import Yardsticks
 from securefedyj_core.arrays import Bools, Floats
 from securefedyj_core.job.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
-from securefedyj_core.recipe.scaling import number_map
+from securefedyj_core.recipe_steps.scale import Scale
+from securefedyj_core.secure.step import POWER
 from securefedyj_core.statistics.power.transform import NamedTransform, Transform
 
 LEAST_VALUES = 20  # fewer can show only a gross fault
@@ -79,15 +80,14 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     rows = {
         name: row
         for row, (name, column) in enumerate(columns.items())
-        if column.treatment.scale == "none" and column.lambda_ is not None and column.status != "constant"
+        if column.treatment.step(Scale).scale == "none" and column.lambda_ is not None and column.status != "constant"
     }
     if not rows:
         return []
     ordered = Ordered.of(values[list(rows.values())])
-    maps = {name: number_map(name, columns[name]) for name in rows}
-    lows, highs = np.array([each.clamp for each in maps.values()]).T
+    lows, highs = np.array([columns[name].clamp or (-math.inf, math.inf) for name in rows]).T
     ends = np.column_stack([ordered.quantile(share).clip(lows, highs) for share in (TAIL, 1 - TAIL)])
-    is_collapsed = NamedTransform({name: each.power for name, each in maps.items()}).collapses(ends)
+    is_collapsed = NamedTransform({name: columns[name].found[POWER] for name in rows}).collapses(ends)
     return [
         Mismatch.of(name, "collapsed", f"Its λ is {columns[name].lambda_:.3g}.")
         for name in compress(rows, is_collapsed)
@@ -101,10 +101,10 @@ def lopsided(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismat
     rest, and λ tells its size. The others' values then come out lopsided, as no fit of values like theirs leaves them.
     """
     powers = {
-        row: (name, column.found.power, column.treatment.tolerated)
+        row: (name, column.power, column.treatment.tolerated)
         for row, (name, column) in enumerate(columns.items())
-        if column.found.power and column.treatment.has_lambda
-        if not (column.found.standard or column.treatment.winsorize)
+        if column.power and column.lambda_ is not None
+        if not (column.standard or column.clamp)
     }
     if not powers:
         return []
@@ -124,11 +124,6 @@ def lopsided(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismat
         for index in np.flatnonzero(is_lopsided).tolist()
         if ordered.distinct(index) >= LEAST_VALUES
     ]
-
-
-def is_clamped_to_one_value(column: FittedColumn) -> bool:
-    shares, quantiles = column.treatment.winsorize, column.found.quantiles
-    return bool(shares and quantiles and quantiles[shares[0]] == quantiles[shares[1]])
 
 
 class _Rules:
@@ -151,7 +146,7 @@ class _Rules:
         isolated = markers.isolated_markers(self._valid)
         self._markers = {index: marker for index, marker in isolated.items() if not self._may_be_real(index, marker)}
         has_spread = yardsticks.has_spread
-        has_lambda = np.array([column.treatment.has_lambda for column in self._columns])
+        has_lambda = np.array([column.lambda_ is not None for column in self._columns])
         with np.errstate(all="ignore"):
             self._own_spread = (z_high - z_low) / TAILS_APART
             distance = np.abs(z_median)
@@ -163,7 +158,7 @@ class _Rules:
             self._is_off_center = has_spread & (low > 0) & self._lies_off_center(yardsticks)
         self._is_far = has_spread & (distance >= FAR)
         # Without a λ, long tails are to be expected, and they inflate the std.
-        is_unclamped = np.array([column.treatment.winsorize is None for column in self._columns])
+        is_unclamped = np.array([column.clamp is None for column in self._columns])
         self._is_wide = has_spread & has_lambda & is_unclamped & ((z_low <= -FAR_TAIL) | (z_high >= FAR_TAIL))
         self._is_narrow = has_spread & has_lambda & (self._own_spread < NARROW)
         self._has_zeros = low == 0
@@ -240,13 +235,13 @@ class _Rules:
         return Mismatch.of(name, "invalid", detail)
 
     def _no_longer_constant(self, index: int) -> Mismatch | None:
-        standard = self._columns[index].found.standard
+        standard = self._columns[index].standard
         if standard is None or standard.pivot is None:
             return None  # without scaling, the values are kept
         values = self._valid.column(index)
-        if self._columns[index].treatment.winsorize:
+        if self._columns[index].clamp:
             return None  # the recipe itself makes them equal
-        if self._columns[index].treatment.transform == "log1p":
+        if self._columns[index].transformation == "log1p":
             values = np.log1p(values[values > -1])
         differing = np.count_nonzero(~np.isclose(values, standard.pivot))
         if differing <= len(values) / 2:
@@ -272,7 +267,7 @@ class _Rules:
     def _misplaced(self, index: int) -> Mismatch | None:
         name, column = self._names[index], self._columns[index]
         detail = f"Its median here is {self._median[index]:.4g}."
-        if column.found.standard:
+        if column.standard:
             detail += f" Its z lies around {self._z_median[index]:.2f}, with a spread of {self._own_spread[index]:.2g};"
             detail += " over all centers these are 0 and 1."
         is_score = self._valid.distinct(index) < markers.LEAST_DISTINCT
@@ -315,7 +310,7 @@ def _is_another_unit(factor: float) -> bool:
 
 def _is_a_flag(column: FittedColumn) -> bool:
     """If the pooled values are all 0 or 1, their quantiles are too, and z(0) · z(1) = -1 whatever their shares."""
-    if column.found.standard is None:
-        return set((column.found.quantiles or {}).values()) <= {0, 1}
+    if column.standard is None:
+        return set(column.quantiles.values()) <= {0, 1}
     z_of_zero, z_of_one = Yardsticks([column]).z(np.array([[0.0, 1.0]]))[0]
     return math.isclose(z_of_zero * z_of_one, -1, rel_tol=FLAG_TOLERANCE)

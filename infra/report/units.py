@@ -76,7 +76,7 @@ def standard_unit(text: str) -> str | None:
 
 def estimate_factor(column: FittedColumn, values: Floats) -> float:
     """NaN where no factor can do it, or the fit published too little."""
-    if column.found.standard:
+    if column.standard:
         return _from_mean_and_std(column, values)
     return _from_quantiles(column, values)
 

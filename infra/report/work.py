@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass
 
 from securefedyj.infra.report.counts import CellCounts
-from securefedyj_core.recipe.fitted import FittedColumn
-from securefedyj_core.recipe.levels import spelled
-from securefedyj_core.recipe.scaling import level_fill
-from securefedyj_core.recipe.treatment import MEDIAN, Treatment
+from securefedyj_core.levels import spelled
+from securefedyj_core.recipe.fitted import FittedRecipe
 
-TRANSFORMS = {"yeo-johnson": "Yeo-Johnson", "box-cox": "Box-Cox", "log1p": "log(1 + x)"}
+KINDS = {"passthrough": "passes through", "drop": "dropped"}
 
 
 @dataclass(frozen=True)
@@ -23,9 +21,7 @@ class ColumnWork:
     missing: int
     invalid: int | None
     unlisted: int | None
-    imputed: int | None
-    clamped: int | None
-    clipped: int | None
+    touched: dict[str, int | None]  # by what a step does to a value, such as "clamped"
 
 
 @dataclass(frozen=True)
@@ -35,26 +31,24 @@ class LevelWork:
     unlisted_examples: list[str]
 
 
-def work_by_column(counts: CellCounts, is_plain: bool) -> list[ColumnWork]:
-    """Without a recipe, only the columns in which there is something to count."""
+def work_by_column(counts: CellCounts, fitted: FittedRecipe) -> list[ColumnWork]:
+    """Where all columns go through the same steps, only those in which there is something to count."""
     works = []
     for index, (name, column) in enumerate(counts.columns.items()):
         treatment = column.treatment
         usable, rejected = int(counts.usable[index]), int(counts.rejected[index])
-        clipped = int(counts.clipped[index])
-        if not column.is_fitted or (is_plain and usable == counts.rows and not clipped):
+        touched = {what: by_column.get(name) for what, by_column in sorted(counts.touched.items())}
+        if not column.is_fitted or (fitted.recipe.in_place and usable == counts.rows and not any(touched.values())):
             continue
         work = ColumnWork(
             name=name,
             unit=treatment.unit,
-            steps=", ".join(_steps(name, column)),
+            steps=", ".join(_steps(fitted, name)),
             usable=usable,
             missing=counts.rows - usable - rejected,
             invalid=rejected if treatment.valid else None,
             unlisted=rejected if treatment.has_levels else None,
-            imputed=None if treatment.impute is None else counts.rows - usable,
-            clamped=int(counts.clamped[index]) if treatment.winsorize else None,
-            clipped=clipped if treatment.clip or clipped else None,
+            touched=touched,
         )
         works.append(work)
     return works
@@ -68,46 +62,11 @@ def work_by_level(counts: CellCounts) -> list[LevelWork]:
     return works
 
 
-def _steps(name: str, column: FittedColumn) -> list[str]:
-    treatment = column.treatment
-    steps = [] if treatment.is_number else [_kind(treatment)]
+def _steps(fitted: FittedRecipe, name: str) -> list[str]:
+    treatment = fitted.columns[name].treatment
+    steps = [] if treatment.is_number else [KINDS.get(treatment.kind, treatment.kind)]
     if treatment.missing:
         steps.append(f"{' or '.join(map(spelled, treatment.missing))} is missing")
-    if treatment.is_number:
-        steps += _number_steps(column)
-    if treatment.impute is not None:
-        steps.append(f"imputed with {_fill(column)}")
-    if treatment.indicator:
-        steps.append(f"adds {name}_missing")
-    return steps
-
-
-def _kind(treatment: Treatment) -> str:
-    if treatment.kind == "category":
-        return f"{treatment.encode} category"
-    return {"flag": "flag", "passthrough": "passes through", "drop": "dropped"}[treatment.kind]
-
-
-def _number_steps(column: FittedColumn) -> list[str]:
-    treatment, quantiles = column.treatment, column.found.quantiles or {}
-    steps = []
     if treatment.valid and any(map(math.isfinite, treatment.valid)):
         steps.append(f"valid from {treatment.valid[0]:g} to {treatment.valid[1]:g}")
-    if treatment.winsorize:
-        low, high = (quantiles[share] for share in treatment.winsorize)
-        steps.append(f"clamped from {low:g} to {high:g}")
-    if treatment.transform != "none":
-        steps.append(TRANSFORMS[treatment.transform])
-    steps.append("not scaled" if treatment.scale == "none" else f"{treatment.scale} scaling")
-    if treatment.clip:
-        steps.append(f"clipped to ±{treatment.clip:g}")
-    return steps
-
-
-def _fill(column: FittedColumn) -> str:
-    treatment = column.treatment
-    if treatment.has_levels:
-        return treatment.level_names[int(level_fill(column))]
-    if treatment.impute == "median" and column.found.quantiles:
-        return f"the median ({column.found.quantiles[MEDIAN]:g})"
-    return "the mean" if treatment.impute == "mean" else str(treatment.impute)
+    return steps + fitted.definition.words(fitted.known, name)

@@ -9,7 +9,7 @@ import numpy as np
 
 from securefedyj_core.arrays import Floats
 from securefedyj_core.recipe.fitted import FittedColumn
-from securefedyj_core.recipe.treatment import MEDIAN
+from securefedyj_core.recipe_steps.ask import MEDIAN
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 from securefedyj_core.statistics.power.transform import Transform
 
@@ -25,7 +25,7 @@ class Yardsticks:
     """
 
     def __init__(self, columns: Sequence[FittedColumn]) -> None:
-        self._takes_log1p = np.array([column.treatment.transform == "log1p" for column in columns], bool)
+        self._takes_log1p = np.array([column.transformation == "log1p" for column in columns], bool)
         self._transform = Transform([_shape(column) for column in columns])
         self._middle = np.zeros(len(columns))
         self._spread = np.ones(len(columns))
@@ -35,7 +35,7 @@ class Yardsticks:
         landmarks = np.array([_landmarks(column) for column in columns]).reshape(-1, 3)
         transformed = self.z(landmarks)
         for index, column in enumerate(columns):
-            if column.found.standard is None:
+            if column.standard is None:
                 self._set_from_quantiles(index, sorted(quantiles_of(column)), *transformed[index].tolist())
 
     def z(self, values: Floats) -> Floats:
@@ -58,16 +58,16 @@ class Yardsticks:
 
 def quantiles_of(column: FittedColumn) -> Mapping[float, float]:
     """Those for the features, and those of the description."""
-    return {**(column.found.quartiles or {}), **(column.found.quantiles or {})}
+    return {**column.found.get("quartiles", {}), **column.quantiles}
 
 
 def _shape(column: FittedColumn) -> ColumnParameters:
-    if column.found.standard:
-        return column.found.standard
-    if column.treatment.has_lambda and column.found.power:
+    if column.standard:
+        return column.standard
+    if column.lambda_ is not None and column.power:
         # Measured from a pivot among the values, since psi itself can round to a constant.
         pivot = next(iter(quantiles_of(column).values()), None)
-        return replace(column.found.power, pivot=pivot, std=1.0, shift=0.0)
+        return replace(column.power, pivot=pivot, std=1.0, shift=0.0)
     return LOGARITHM
 
 
@@ -77,7 +77,7 @@ def _side_of_most(column: FittedColumn) -> int:
     1 for the upper and -1 for the lower; 0 where it is unknown, or a mean or median says it better.
     """
     quantiles = quantiles_of(column)
-    if column.found.standard or MEDIAN in quantiles or min(quantiles.values(), default=0) <= 0:
+    if column.standard or MEDIAN in quantiles or min(quantiles.values(), default=0) <= 0:
         return 0
     if column.lambda_ is None or abs(column.lambda_) < TELLING_LAMBDA:
         return 0

@@ -16,8 +16,8 @@ from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.keys import load_key
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.errors import InputError, PolicyError
+from securefedyj_core.levels import canonical
 from securefedyj_core.names import match
-from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.records import Versioned, canonical_json
 
 _DOMAIN = b"securefedyj erased\0"

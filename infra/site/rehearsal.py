@@ -14,6 +14,7 @@ from securefedyj_core.job.simulation import Simulation
 from securefedyj_core.recipe import stages
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.request import Request
+from securefedyj_core.recipe.wording import fate_of_unfitted
 
 EXACT_FITS_IT = "The tables are all yours, so `--exact` (in Python, exact=True) with no policy fits it."
 
@@ -72,7 +73,7 @@ def why_withheld(
     groups = defaultdict(list)
     for name in withheld:
         groups[reasons.get(stages.why_withheld(coordinator.plan, name, summaries) or "", when_clamped)].append(name)
-    consequence = "It passes through unchanged" if fitted.is_plain else "It is left out of the features"
+    consequence = fate_of_unfitted(fitted)
     return [
         f"{listed('column', names)}: withheld by {reason}. {consequence}. {EXACT_FITS_IT}"
         for reason, names in groups.items()

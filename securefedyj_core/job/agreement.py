@@ -1,7 +1,6 @@
 """From a job and all parties' declarations to one plan. Every party works it out by itself."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -11,13 +10,14 @@ from securefedyj_core.job.columns import Kind, Selection, optional_columns, sele
 from securefedyj_core.job.confirmation import HOW_TO_APPROVE
 from securefedyj_core.job.declaration import Declaration, Offer, Rules
 from securefedyj_core.job.job import Job
+from securefedyj_core.levels import Level, canonical
 from securefedyj_core.names import match
 from securefedyj_core.privacy.fit import with_default_clip
-from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument
-from securefedyj_core.recipe.levels import Level, canonical
-from securefedyj_core.recipe.plan import Plan, plain_recipe
+from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, plain_recipe, treatment_of, with_clip
+from securefedyj_core.recipe.plan import Plan
+from securefedyj_core.recipe.problems import problems_of_column
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.treatment import Treatment, treatment_of
+from securefedyj_core.recipe_steps.settings import Treatment
 from securefedyj_core.records import canonical_json
 from securefedyj_core.secure.step import Terms
 
@@ -47,9 +47,11 @@ def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreemen
         least_tail=max(own.least_tail for own in rules.values()),
         exact=job.is_exact,
     )
-    plan = Plan(recipe, tuple(selection.chosen), terms, job.recipe is None)
-    plan = replace(plan, recipe=_with_common_clip(plan, offers.values()))
-    plan = replace(plan, recipe=with_default_clip(plan.recipe))
+    # What all centers do alike when they read and write belongs in the parameters, so that serving equals training.
+    clip, *other_clips = {offer.clip for offer in offers.values()}
+    if clip is not None and not other_clips:
+        recipe = with_clip(recipe, clip)
+    plan = Plan(with_default_clip(recipe), tuple(selection.chosen), terms)
     plan = replace(plan, recipe=_with_common_markers(plan, selection, offers.values()))
     _check_plan(plan, selection)
 
@@ -96,40 +98,16 @@ def _check_members(rules: Mapping[str, Rules], centers: int) -> None:
 
 
 def _check_plan(plan: Plan, selection: Selection) -> None:
-    if plan.is_plain:
-        return
-    for name, treatment in plan.treatments.items():
-        has_ends = treatment.winsorize or (treatment.valid and all(map(math.isfinite, treatment.valid)))
-        if treatment.is_number and treatment.scale == "range" and not has_ends:
-            raise InputError(f'column "{name}" has scale = "range" and no ends. Give it `valid` or `winsorize`.')
+    for name, treatment in {id(it): (name, it) for name, it in reversed(plan.treatments.items())}.values():
+        for problem in problems_of_column(treatment):
+            raise InputError(f'column "{name}": {problem}')
     dropped = {name for name, keys in plan.recipe.columns.items() if keys.kind == "drop"}
     taken = set(selection.skipped) - dropped
-    for name, treatment in plan.treatments.items():
-        for output in treatment.outputs(name):
+    for name in plan.names:
+        for output in plan.definition.outputs(name):
             if output in taken:
                 raise InputError(f'The recipe would give two columns named "{output}". Rename or drop one.')
             taken.add(output)
-
-
-# What all centers do alike when they read and write belongs in the parameters, so that serving equals training.
-
-
-def _with_common_clip(plan: Plan, offers: Iterable[Offer]) -> RecipeDocument:
-    clips = {offer.clip for offer in offers}
-    clip = clips.pop() if len(clips) == 1 else None
-    if clip is None:
-        return plan.recipe
-
-    def clipped(treatment: Treatment) -> float | None:
-        return treatment.clip if treatment.scale == "none" else min(clip, treatment.clip or math.inf)
-
-    recipe = plan.recipe
-    columns = dict(recipe.columns)
-    for name, keys in recipe.columns.items():
-        if (treatment := treatment_of(recipe, keys)).is_number:
-            columns[name] = keys.model_copy(update={"clip": clipped(treatment) or False})
-    numbers = recipe.numbers.model_copy(update={"clip": clipped(treatment_of(recipe))})
-    return recipe.model_copy(update={"numbers": numbers, "columns": columns})
 
 
 def _with_common_markers(plan: Plan, selection: Selection, offers: Iterable[Offer]) -> RecipeDocument:

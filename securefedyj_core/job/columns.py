@@ -9,11 +9,11 @@ from securefedyj_core.job.mismatches import Kind as Kind
 from securefedyj_core.job.mismatches import Kinds, Mismatches, Reasons
 from securefedyj_core.job.mismatches import text_fault as text_fault
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import RecipeDocument
+from securefedyj_core.recipe.document import RecipeDocument, treatment_of
 from securefedyj_core.recipe.fitted import Skip
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import not_features
-from securefedyj_core.recipe.treatment import Treatment, treatment_of
+from securefedyj_core.recipe_steps.settings import Treatment
 
 NO_FEATURE = Skip(
     "it is named like an id, an outcome, a survival time, a date or a summary count, and so passes through",

@@ -18,7 +18,7 @@ class Holding:
         """A helper has no rows. A center checks here what it alone can know of its columns."""
         self._plan, self._rows, self._rules = agreement.plan, rows, rules
         self.own_names: dict[str, str] = {}
-        self.summaries: dict[Need, Any] = {}
+        self.summaries: dict[str, dict[Need, Any]] = {}  # by statistic
         if rows is not None:
             self.own_names = match(agreement.selection.known, rows.offer.kinds)
             self.own_names |= match(self._plan.recipe.patient_columns, rows.offer.kinds)
@@ -29,9 +29,9 @@ class Holding:
     def read(self, stage: Stage) -> None:
         """One pass over the rows. Refuses what the stage's statistics cannot take."""
         self.summaries = {}  # the last stage's are spent
-        reading = Reading(self._plan, stage.needs, stage.clamps)
+        reading = Reading(self._plan, stage.needs, stage.known)
         if self._rows is None:
-            self.summaries = dict(zip(reading.needs, reading.of_no_rows(), strict=True))
+            self.summaries = reading.by_statistic(reading.of_no_rows())
             return
         collected = self._rows.collect(reading, self.own_names)
         if collected.training_rows < self._rules.least_rows:
@@ -39,15 +39,15 @@ class Holding:
                 f"its table has fewer rows to fit than its `least_rows` ({self._rules.least_rows}). "
                 "Add data, or ask it to lower that."
             )
-        self.summaries = dict(zip(reading.needs, collected.summaries, strict=True))
-        for (statistic, series), summary in self.summaries.items():
+        self.summaries = reading.by_statistic(collected.summaries)
+        for (statistic, series), summary in zip(reading.collected, collected.summaries, strict=True):
             statistic.check(self._plan.names[series.column], summary, self._plan.terms.bounds)
         self._add_places(self._rows)
 
     def count(self, reading: Reading) -> None:
         """One pass of a private fit, which refuses nothing."""
         counts = reading.of_no_rows() if self._rows is None else self._rows.collect(reading, self.own_names).summaries
-        self.summaries = dict(zip(reading.needs, counts, strict=True))
+        self.summaries = reading.by_statistic(counts)
 
     def _check_optional(self, center: str, rows: CenterRows) -> None:
         offer = rows.offer
@@ -72,10 +72,10 @@ class Holding:
         index_of = {
             self.own_names[name]: index for index, name in enumerate(self._plan.names) if name in self.own_names
         }
-        after = 0
+        places, after = self.summaries.get("place", {}), 0
         for index in (index_of[own] for own in rows.offer.kinds if own in index_of):
             need = Need(OwnPlaces(), Series(index))
-            if need in self.summaries:
-                self.summaries[need] = OwnPlace(after)
+            if need in places:
+                places[need] = OwnPlace(after)
             elif not self._plan.treatments[self._plan.names[index]].optional:
                 after = index + 1

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from securefedyj_core.errors import InputError, PolicyError, listed
-from securefedyj_core.recipe.treatment import FEATURE_KINDS, Treatment
+from securefedyj_core.recipe_steps.gaps import MostMissing
+from securefedyj_core.recipe_steps.settings import FEATURE_KINDS, Treatment
 
 # A column with no value at a center counts as numeric there, so a kind never tells where values are.
 Kind = Literal["numeric", "text", "mixed", "protected"]
@@ -47,7 +48,7 @@ class Mismatches:
             self.require_presence(name, kinds)
 
         treatment = treatment or Treatment()
-        is_used = treatment.kind in FEATURE_KINDS or treatment.most_missing is not None
+        is_used = treatment.kind in FEATURE_KINDS or treatment.step(MostMissing).is_on
         for center, kind in kinds.items():
             if kind == "protected" and is_used:
                 refusal = f'column "{name}" may not be fitted under its policy. Leave the column out.'

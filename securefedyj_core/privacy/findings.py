@@ -1,69 +1,119 @@
-"""All that a recipe asks of one column, worked out from its opened histogram."""
+"""All that a recipe asks of one column, worked out from its opened histogram: each statistic's private form."""
 
 import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from securefedyj_core.bounds import Method
+from securefedyj_core.expressions.columns import Known, Run
 from securefedyj_core.privacy.axes import log1p
 from securefedyj_core.privacy.distribution import Distribution, NoisyCounts
 from securefedyj_core.privacy.grids import Knots, LevelCells
-from securefedyj_core.privacy.likelihood import best_lambda, standardised
-from securefedyj_core.recipe.treatment import QUARTILES, Treatment
+from securefedyj_core.privacy.likelihood import Points, best_lambda, standardised
+from securefedyj_core.recipe.plan import Plan
+from securefedyj_core.recipe_steps.ask import IS_FILLED, Asked
+from securefedyj_core.recipe_steps.describe import MAY_BE_DESCRIBED
+from securefedyj_core.recipe_steps.scale import Scale
+from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.recipe_steps.transform import Transform
+from securefedyj_core.recipe_steps.winsorize import Winsorize
+from securefedyj_core.secure.step import POWER
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
+from securefedyj_core.steps.commonest import Commonest
+from securefedyj_core.steps.missingness import Missingness
+from securefedyj_core.steps.percentages import LevelPercents, MissingPercent
+from securefedyj_core.steps.power import Power
+from securefedyj_core.steps.quantiles import RoundedQuantiles
+from securefedyj_core.steps.sizes import CountLog4, SpreadLog2
+from securefedyj_core.steps.standard import Standard
 
 DOUBT = 10.0  # times the noise's share of the rows. Tuned with benchmarks/privacy
 RARE_DEVIATIONS = 2  # a level whose count is under so many shows as rare
 LEAST_SIGNAL = 30  # rows per deviation of the noise. With fewer, the output's RMS error is typically above 0.25
+# The last two only set the steps of a rounded fit, so a private one needs neither.
+WITH_PRIVATE_FORM = (
+    Missingness,
+    MissingPercent,
+    LevelPercents,
+    Commonest,
+    RoundedQuantiles,
+    Power,
+    Standard,
+    CountLog4,
+    SpreadLog2,
+)
 
 
-def findings_of(
-    treatment: Treatment, grid: Knots | LevelCells, noisy: NoisyCounts, is_described: bool, least_tail: int
-) -> dict[str, Any]:
-    """By the names of `ColumnFindings`. No column comes out as empty, constant or withheld."""
+def findings_of(plan: Plan, name: str, grid: Knots | LevelCells, noisy: NoisyCounts, is_fold: bool) -> dict[str, Any]:
+    """By the statistics' names. No column comes out as empty, constant or withheld."""
     present = noisy.within(noisy.with_tails()) if isinstance(grid, Knots) else math.fsum(noisy.counts)
     missing = max(noisy.missing, 0.0)
     missing_share = missing / (missing + present) if present > 0 else 1.0
     distribution = Distribution.of(grid, noisy) if isinstance(grid, Knots) else None
+    treatment = plan.treatments[name]
 
     found: dict[str, Any] = {}
-    if is_described:
-        found |= {"may_be_described": True, "missing_percent": round(100 * missing_share)}
-        if distribution:
-            found["quartiles"] = _quantiles(treatment, distribution, QUARTILES)
-        else:
-            found["level_percents"] = _level_percents(noisy, least_tail)
-    if treatment.most_missing is not None:
-        found["is_filled_enough"] = missing_share <= treatment.most_missing
-        if not found["is_filled_enough"]:
-            return found
-
-    if distribution:
-        found |= _of_a_number(treatment, distribution, noisy.deviation / max(present, 1))
-    elif treatment.needs_commonest:
-        found["commonest"] = noisy.counts.index(max(noisy.counts))
+    for asked in (each for each in plan.definition.asked if name in each.options):
+        statistic, option = asked.statistic, asked.options[name]
+        if (is_fold and not asked.in_every_fold) or False in map(found.get, statistic.unless_failed):
+            continue
+        if MAY_BE_DESCRIBED in statistic.unless_failed:
+            found[MAY_BE_DESCRIBED] = True
+        match statistic:
+            case Missingness():
+                found[statistic.name] = missing_share <= option
+            case MissingPercent():
+                found[statistic.name] = round(100 * missing_share)
+            case LevelPercents():
+                found[statistic.name] = _level_percents(noisy, plan.terms.least_tail)
+            case Commonest():
+                found[statistic.name] = noisy.counts.index(max(noisy.counts))
+            case RoundedQuantiles() if distribution:
+                found[statistic.name] = _quantiles(treatment, distribution, option.shares)
+            case Power() if distribution:
+                points = _points(distribution, plan, name, asked, found)
+                found[statistic.name] = _power(treatment, points, noisy.deviation / max(present, 1))
+            case Standard() if distribution:
+                power = found[POWER]
+                found[statistic.name] = standardised(
+                    _points(distribution, plan, name, asked, found), power.lambda_, power.method
+                )
+    if found.get(IS_FILLED) is False:
+        return found
     return found | {"is_swamped": present < LEAST_SIGNAL * noisy.deviation}
 
 
-def _of_a_number(treatment: Treatment, distribution: Distribution, noise: float) -> dict[str, Any]:
-    """`noise` is the deviation as a share of the rows."""
-    found: dict[str, Any] = {}
-    if treatment.quantiles:
-        found["quantiles"] = _quantiles(treatment, distribution, treatment.quantiles)
-    if not (treatment.has_lambda or treatment.needs_mean):
-        return found
+def without_private_form(plan: Plan) -> list[str]:
+    """The keys of the steps that ask for something that no column's histogram can give."""
+    observed = plan.definition.observed
+    steps = [
+        asked.step
+        for asked in plan.definition.asked
+        if not isinstance(asked.statistic, WITH_PRIVATE_FORM) or asked.of.origin is not observed or asked.selections
+    ]
+    return list(dict.fromkeys(steps))
 
-    low, high = treatment.valid or (-math.inf, math.inf)
-    ends = (low, high) if treatment.scale == "range" and not treatment.winsorize else ()
-    if treatment.winsorize:
-        low, high = (found["quantiles"][share] for share in treatment.winsorize)
-    points = [(min(max(value, low), high), share) for value, share in distribution.points]
-    if treatment.transform == "log1p":
-        points = [(log1p(value), share) for value, share in points]
-    lam = best_lambda(points, treatment.method, DOUBT * noise, ends) if treatment.has_lambda else 1.0
-    found["power"] = ColumnParameters(Status.OPTIMUM, lam, method=treatment.method)
-    if treatment.needs_mean:
-        found["standard"] = standardised(points, lam, treatment.method)
-    return found
+
+def _points(distribution: Distribution, plan: Plan, name: str, asked: Asked, found: dict[str, Any]) -> Points:
+    """The values that the statistic is of, with their shares. Only clamps come before it, and those are exact."""
+    values, shares = zip(*distribution.points, strict=True)
+    low, high = plan.treatments[name].valid or (-math.inf, math.inf)
+    run = Run(Known({name: found}))
+    run.keep(plan.definition.observed, (name,), np.array([values]).clip(low, high))
+    clamped = run.of(asked.of, (name,))[0].tolist()
+    return list(zip(map(log1p, clamped) if asked.options[name] == "log1p" else clamped, shares, strict=True))
+
+
+def _power(treatment: Treatment, points: Points, noise: float) -> ColumnParameters:
+    """`noise` is the deviation as a share of the rows."""
+    transform = treatment.step(Transform)
+    method: Method = "box-cox" if transform.transform == "box-cox" else "yeo-johnson"
+    is_scaled_by_valid = treatment.step(Scale).scale == "range" and not treatment.step(Winsorize).is_on
+    ends = treatment.valid or () if is_scaled_by_valid else ()
+    lam = best_lambda(points, method, DOUBT * noise, ends) if transform.has_lambda else 1.0
+    return ColumnParameters(Status.OPTIMUM, lam, method=method)
 
 
 def _quantiles(treatment: Treatment, distribution: Distribution, shares: Iterable[float]) -> dict[float, float]:

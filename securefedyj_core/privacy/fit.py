@@ -5,28 +5,31 @@ few looks, and then its full histogram with all the weight that is left. Any oth
 """
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from securefedyj_core.arrays import Ints
-from securefedyj_core.errors import ProtocolError
+from securefedyj_core.errors import InputError, ProtocolError, listed
 from securefedyj_core.exchange import Steps
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.residues import primes_for
 from securefedyj_core.privacy.distribution import NoisyCounts
-from securefedyj_core.privacy.findings import findings_of
+from securefedyj_core.privacy.findings import findings_of, without_private_form
 from securefedyj_core.privacy.grids import Histogram, Knots, LevelCells
 from securefedyj_core.privacy.locating import Locator
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise
 from securefedyj_core.privacy.patients import PatientReading
-from securefedyj_core.recipe.document import RecipeDocument
+from securefedyj_core.recipe.document import RecipeDocument, with_key
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.reading import Reading
-from securefedyj_core.recipe.treatment import Treatment, treatment_of
+from securefedyj_core.recipe_steps.ask import QUANTILES
+from securefedyj_core.recipe_steps.scale import Scale
+from securefedyj_core.recipe_steps.settings import Treatment
 from securefedyj_core.secure.step import Findings, Need, Series, Summaries
 
+HISTOGRAMS = "histograms"
 LOOK_WEIGHT = FULL_WEIGHT // 3  # a ninth of the column's budget
 MOST_LOOKS_WITH_BOUNDS, MOST_LOOKS = 3, 5
 SUM_BITS = 80  # 100 parties, each with counts under 2^54, and noise of up to 128 times a scale under 2^66
@@ -53,23 +56,20 @@ def with_default_clip(recipe: RecipeDocument) -> RecipeDocument:
     if recipe.privacy is None or recipe.numbers.clip is not None:
         return recipe
 
-    def clip_for(treatment: Treatment) -> float | None:
-        return DEFAULT_CLIP if treatment.scale in ("standard", "robust") else None
+    def clip_for(treatment: Treatment, own: Any) -> Any:
+        usual = DEFAULT_CLIP if treatment.step(Scale).scale in ("standard", "robust") else False
+        return usual if own is None else own
 
-    usual = clip_for(treatment_of(recipe))
-    columns = dict(recipe.columns)
-    for name, keys in recipe.columns.items():
-        treatment = treatment_of(recipe, keys)
-        if treatment.is_number and keys.clip is None and clip_for(treatment) != usual:
-            columns[name] = keys.model_copy(update={"clip": clip_for(treatment) or False})
-    return recipe.model_copy(update={"numbers": recipe.numbers.model_copy(update={"clip": usual}), "columns": columns})
+    return with_key(recipe, "clip", clip_for)
 
 
 class PrivateFit:
     def __init__(self, plan: Plan, parties: int) -> None:
         assert plan.recipe.privacy
+        if steps := without_private_form(plan):
+            raise InputError(f"[privacy] has no private form of the {listed('step', steps)}. Remove one or the other.")
         self._plan, self._privacy = plan, plan.recipe.privacy
-        counted = {index: it for index, it in enumerate(plan.treatments.values()) if plan.is_counted(it)}
+        counted = {plan.index_of[name]: plan.treatments[name] for name in plan.counted}
         self.noise = Noise.calibrated(self._privacy, len(counted), parties, plan.terms.threshold)
         self.findings: Findings = {}
         self.released: list[list[int]] = []  # every noisy sum opened so far, by iteration
@@ -98,16 +98,17 @@ class PrivateFit:
         """Those of the next iteration, in the order in which their counts are opened."""
         return [Need(wish.histogram, series) for wish in self._wishes.values() for series in wish.series]
 
-    def reading(self) -> Reading:
+    def reading(self, by_patient: bool = True) -> Reading:
         """For the pass that the next iteration needs."""
-        if self._privacy.columns:
-            return PatientReading(self._plan, self.needs, self._privacy)
-        return Reading(self._plan, self.needs, {})
+        needs = {HISTOGRAMS: [(self._plan.definition.observed, need) for need in self.needs]}
+        if self._privacy.columns and by_patient:
+            return PatientReading(self._plan, needs, self._privacy)
+        return Reading(self._plan, needs)
 
-    def own_counts(self, summaries: Summaries) -> Ints:
-        return np.concatenate([summaries[need].cells for need in self.needs])
+    def own_counts(self, summaries: Mapping[str, Summaries]) -> Ints:
+        return np.concatenate([summaries[HISTOGRAMS][need].cells for need in self.needs])
 
-    def iterate(self, holder: ShareHolder, summaries: Summaries | None) -> Steps[None]:
+    def iterate(self, holder: ShareHolder, summaries: Mapping[str, Summaries] | None) -> Steps[None]:
         """A helper's counts are all 0, and it adds noise like a center. The coordinator has no summaries."""
         if not self.searching:
             raise ProtocolError("another iteration is refused: a fit searches to its end, and no further.")
@@ -143,8 +144,7 @@ class PrivateFit:
         findings: dict[Series, dict[str, Any]] = {}
         for left_out in self._plan.folds:
             noisy = NoisyCounts.total([part for fold, part in enumerate(parts) if fold != left_out])
-            is_described = left_out is None and self._plan.is_described(treatment)
-            found = findings_of(treatment, histogram.grid, noisy, is_described, self._plan.terms.least_tail)
+            found = findings_of(self._plan, self._plan.names[column], histogram.grid, noisy, left_out is not None)
             findings[Series(column, left_out)] = found
         return findings
 
@@ -162,5 +162,7 @@ class PrivateFit:
 
         weight = math.isqrt(FULL_WEIGHT**2 - looks * LOOK_WEIGHT**2)
         deviation = self.noise.pooled_scale / weight * math.sqrt(self._plan.recipe.folds or 1)
-        wants_quantiles = bool(treatment.quantiles) or self._plan.recipe.describe
+        wants_quantiles = (
+            QUANTILES in self._plan.definition.asked_of(self._plan.names[column]) or self._plan.recipe.describe
+        )
         return Histogram(locator.full_knots(knots, noisy, deviation, wants_quantiles), weight)

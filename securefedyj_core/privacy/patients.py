@@ -5,18 +5,16 @@ Removing one row can let the patient's next row count, which `noise.rows_moved` 
 """
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
 from securefedyj_core.arrays import Bools
+from securefedyj_core.levels import canonical
 from securefedyj_core.recipe.document import PrivacyKeys
-from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.recipe.observing import Inputs, Labels, RawRows
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import PlacedRows, Reading
+from securefedyj_core.recipe.reading import Needs, PlacedRows, Reading
 from securefedyj_core.recipe.splitting import TEST
-from securefedyj_core.secure.step import Need
 
 
 class PatientReading(Reading):
@@ -24,8 +22,8 @@ class PatientReading(Reading):
 
     is_sequential = True
 
-    def __init__(self, plan: Plan, needs: Sequence[Need], privacy: PrivacyKeys) -> None:
-        super().__init__(plan, needs, {})
+    def __init__(self, plan: Plan, needs: Needs, privacy: PrivacyKeys) -> None:
+        super().__init__(plan, needs)
         self._by, self._most_rows = privacy.columns, privacy.most_rows or 1
         self._rows_seen: Counter[tuple[str | None, ...]] = Counter()
         self.inputs = self.inputs.joined(Inputs(texts=self._by))

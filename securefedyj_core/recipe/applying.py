@@ -1,28 +1,34 @@
 """A fitted recipe, applied to runs of rows. Training and serving both come through here."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from securefedyj_core.arrays import Bools, Floats
+from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.errors import InputError, listed
-from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
+from securefedyj_core.expressions.columns import Columns, Names, Run, positions
+from securefedyj_core.expressions.operations import Clamp, Fill, Power
+from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import OutputColumn
 from securefedyj_core.recipe.observing import Observed, Observer, RawRows, unlisted_cells, unlisted_refusal
-from securefedyj_core.recipe.scaling import level_fill, number_map
-from securefedyj_core.statistics.power.transform import FAR_OUT, NamedTransform, Transform
+from securefedyj_core.recipe_steps.ask import Feature
+from securefedyj_core.recipe_steps.clip import Clip
+from securefedyj_core.statistics.power.transform import FAR_OUT, Transform
 
 ABSURD_Z = 10
 ABSURD_REACHES = 30  # times the distance from the middle to the value at |z| = 3, in the column's own unit
 
+Block = tuple[Columns, Names, list[int]]  # some columns of one expression, and their rows in an array
+Counting = Callable[[str, Names, Ints], None]
+
 
 class Applied(NamedTuple):
     observed: Observed  # of `Application.columns`
-    numbers: Floats  # its rows for `Application.numbers`
-    scaled: Floats  # the same, transformed, scaled and clipped, with NaN where missing
     outputs: Floats  # of `Application.outputs`
+    run: Run
 
 
 class Application:
@@ -36,93 +42,106 @@ class Application:
     ) -> None:
         if clip is not None and not clip > 0:
             raise InputError("clip must be a positive number, such as 10.")
-        self.columns, self._is_strict = fitted.applied_columns, strict
+        self.fitted = fitted = fitted if clip is None else fitted.with_clip(clip)
+        self.columns, self._warn, self._is_strict = fitted.applied_columns, warn, strict
         self._observer = Observer({name: column.treatment for name, column in self.columns.items()})
         self.inputs = self._observer.inputs
-        self.numbers = {name: number_map(name, self.columns[name]) for name in self.inputs.numbers}
-        self.outputs = [each for name, column in self.columns.items() for each in column.treatment.features(name)]
+        self._definition, self._known = fitted.definition, fitted.known
 
-        maps = list(self.numbers.values())
-        self._number_rows = [row for row, name in enumerate(self.columns) if name in self.numbers]
-        self._lows, self._highs = np.array([each.clamp for each in maps]).reshape(-1, 2).T[:, :, None]
-        self._takes_log1p = np.array([each.takes_log1p for each in maps], bool)
-        self._fills = np.array([each.fill for each in maps])[:, None]
-        self._transform = NamedTransform({name: each.power for name, each in self.numbers.items()}, warn)
-        is_scaled = np.array([each.power.std is not None for each in maps], bool)
-        clips = np.minimum([each.clip for each in maps], np.where(is_scaled, clip or np.inf, np.inf))
-        self._clips = clips[:, None]
-        widest = float(clips[is_scaled].max(initial=0))
-        self._widest_clip = widest if 0 < widest < np.inf else None  # for the wording of a warning
+        features = {name: fitted.features.get(name, []) for name in self.columns}
+        if fitted.recipe.in_place:
+            features |= {name: [Feature(name, self._definition.observed, name)] for name in fitted.passing_unfitted}
+        self.outputs = [feature.name for own in features.values() for feature in own]
+        self._features = features
+        self._blocks = _blocks((feature.of, feature.column) for own in features.values() for feature in own)
+
+        # Each column's last expression. Several features can start from it, and the report shows it.
+        last = {name: fitted.last_expression(name) for name in self.columns}
+        self.numbers = tuple(name for name in self.inputs.numbers if last[name])
+        self._ends = _blocks((end, name) for name, end in last.items() if end)
+        self._number_ends = _blocks((last[name] or self._definition.observed, name) for name in self.numbers)
+        clips = [self.columns[name].treatment.step(Clip).clip for name in self.numbers]
+        self._widest_clip = max(clips) if clips and all(clips) else None
 
     def with_absent(self, outputs: Sequence[OutputColumn]) -> list[str]:
         """Also give the optional columns that would pass through, which this table lacks. Returns all the outputs."""
         self.outputs = list(dict.fromkeys([*self.outputs, *(name for name, passed in outputs if passed is None)]))
         return self.outputs
 
-    def apply(self, raw: RawRows) -> Applied:
+    def apply(self, raw: RawRows, count: Counting | None = None) -> Applied:
+        """`count` hears how many values of each column each step touched."""
         observed = self._observer.observe(raw)
         if observed.unlisted and self._is_strict:
             raise self._refusal(raw, observed)
-        has_only_numbers = len(self.numbers) == len(self.columns)
-        numbers = observed.values if has_only_numbers else observed.values[self._number_rows]
-        scaled = self._scale(numbers)
-        filled = scaled if np.isnan(self._fills).all() else np.where(np.isnan(scaled), self._fills, scaled)
-        if has_only_numbers and len(self.outputs) == len(self.numbers):
-            return Applied(observed, numbers, scaled, filled)
+        if infinite := list(compress(self.columns, np.asarray(np.isinf(observed.values).any(axis=1)))):
+            raise InputError(f"{listed('column', infinite)}: a value is infinite. Make it missing.")
+        run = Run(self._known, self._warn, self._widest_clip, count)
+        run.keep(self._definition.observed, tuple(self.columns), observed.values)
+        for end, names, _ in self._ends:
+            if end is not self._definition.observed:
+                run.keep(end, names, run.of(end, names))
+        outputs = _gathered(self._blocks, lambda of, names, rows: run.of(of, names), len(self.outputs), raw.count)
+        for name, is_unlisted in observed.unlisted.items():
+            rows = positions([feature.name for feature in self._features[name]], self.outputs)
+            outputs = outputs.copy()
+            outputs[np.ix_(rows, np.flatnonzero(is_unlisted).tolist())] = np.nan
+        return Applied(observed, outputs, run)
 
-        outputs: list[Floats] = []
-        next_number = iter(filled)
-        for (name, column), values in zip(self.columns.items(), observed.values, strict=True):
-            own = []
-            if column.treatment.is_number:
-                own.append(next(next_number))
-            elif column.treatment.has_levels:
-                own.extend(_coded(column, values))
-            if column.treatment.indicator:
-                own.append(np.isnan(values))
-            outputs.extend(np.where(observed.unlisted[name], np.nan, own) if name in observed.unlisted else own)
-        outputs += [np.full(raw.count, np.nan)] * (len(self.outputs) - len(outputs))
-        return Applied(observed, numbers, scaled, np.array(outputs, float).reshape(len(self.outputs), raw.count))
+    def before_and_after(self, applied: Applied) -> tuple[Floats, Floats]:
+        """Of `numbers`, with their gaps left open."""
+        run, rows = applied.run, applied.outputs.shape[1]
+        before = run.of(self._definition.observed, self.numbers) if self.numbers else np.empty((0, rows))
+        after = _gathered(self._number_ends, lambda of, names, _: run.of(of, names), len(self.numbers), rows)
+        return before, np.where(np.isnan(before), np.nan, after)
 
-    def unscale(self, scaled: Floats) -> Floats:
+    def unscale(self, features: Floats) -> Floats:
         """The inverse, for `numbers`. What clamping, clipping and imputing lost stays lost."""
-        values = self._transform.inverse(scaled)
-        values[self._takes_log1p] = np.expm1(values[self._takes_log1p])
-        return values
+        if others := [name for name in self.numbers if name not in self.outputs]:
+            raise InputError(f"The features cannot be turned back: the {listed('column', others)} is not among them.")
+        run = Run(self._known, self._warn)
+        return _gathered(
+            self._number_ends, lambda of, names, rows: of.invert(run, names, features[rows]), *features.shape
+        )
 
     def doubts(self, observed: Observed, is_bedside: bool) -> list[str]:
         """Of values that give a feature and may be wrong. In a cohort, a few invalid ones are what `valid` is for."""
-        values, rejected = observed.values[self._number_rows], observed.rejected[self._number_rows]
+        rows = positions(self.numbers, list(self.columns))
+        values, rejected = observed.values[rows], observed.rejected[rows]
         expected = 0 if is_bedside else np.count_nonzero(~np.isnan(values), axis=1)
         doubts = []
         if invalid := list(compress(self.numbers, rejected > expected)):
             cause = "a value lies outside `valid`" if is_bedside else "most values lie outside `valid`"
             doubts.append(f"{listed('column', invalid)}: {cause}, which counts as missing. Check its unit.")
-        if is_bedside and (absurd := list(compress(self.numbers, self._is_absurd(values)))):
-            doubts.append(f"{listed('column', absurd)}: a value lies far outside the fitted data. Check its unit.")
+        absurd = {name for block in self._number_ends if is_bedside for name in self._absurd(block, values[block[2]])}
+        if absurd:
+            names = [name for name in self.numbers if name in absurd]
+            doubts.append(f"{listed('column', names)}: a value lies far outside the fitted data. Check its unit.")
         return doubts
 
-    def _is_absurd(self, values: Floats) -> Bools:
+    def _absurd(self, block: Block, values: Floats) -> Iterable[str]:
         """By the raw value: winsorising, or a λ that flattens one tail, gives any value an ordinary z."""
-        is_scaled = np.array([bool(each.power.std) for each in self.numbers.values()], bool)
+        end, names, _ = block
+        steps = list(_filled(end).history())
+        power = next((each for each in steps if isinstance(each, Power)), None)
+        if power is None or steps[-1] is not self._definition.observed:
+            return []
+        own = [self._known.value(power.parameters)[name] for name in names]
         scalings = [
-            each.power if each.power.std else self.columns[name].found.standard or each.power
-            for name, each in self.numbers.items()
+            each if each.std else self.columns[name].standard or each for name, each in zip(names, own, strict=True)
         ]
-        is_judged = np.array([bool(each.std) for each in scalings], bool)
-        if not is_judged.any():
-            return is_judged
         standard = Transform(scalings)
         with np.errstate(all="ignore"):
-            x = np.where(self._takes_log1p[:, None], np.log1p(values), values)
+            x = np.log1p(values) if power.transformation == "log1p" else values
             z = np.abs(standard.forward(x))
             landmarks = standard.inverse(np.tile([0.0, -3, -2, -1, 1, 2, 3], (len(x), 1)))
             middle = landmarks[:, :1]
             reach = np.fmax.reduce(np.abs(landmarks - middle), axis=1, keepdims=True)
             is_far = (z > ABSURD_Z) | (np.abs(x - middle) > ABSURD_REACHES * reach)
         is_far &= values != 1  # which a rare flag has
-        is_reported = is_scaled & np.isinf(self._lows[:, 0]) & (z > FAR_OUT).any(axis=1)  # by the transform itself
-        return np.asarray(is_judged & is_far.any(axis=1) & ~is_reported)
+        is_absurd: Bools = np.array([bool(each.std) for each in scalings]) & is_far.any(axis=1)
+        if not isinstance(power.x, Clamp):  # then the transform has said so itself
+            is_absurd &= ~(np.array([bool(each.std) for each in own]) & (z > FAR_OUT).any(axis=1))
+        return compress(names, is_absurd)
 
     def _refusal(self, raw: RawRows, observed: Observed) -> InputError:
         treatments = {name: self.columns[name].treatment for name in observed.unlisted}
@@ -132,29 +151,24 @@ class Application:
         messages, details = zip(*refusals, strict=True)
         return InputError(" ".join(messages), "; ".join(details))
 
-    def _scale(self, values: Floats) -> Floats:
-        if not self.numbers:
-            return values
-        if np.isfinite(self._lows).any():
-            values = np.where(np.isinf(values), values, values.clip(self._lows, self._highs))  # refused below
-        if self._takes_log1p.any():
-            values = self._logarithms(values)
-        scaled = self._transform.forward(values, self._widest_clip)
-        return scaled.clip(-self._clips, self._clips) if np.isfinite(self._clips).any() else scaled
 
-    def _logarithms(self, values: Floats) -> Floats:
-        refused = self._takes_log1p & (values <= -1).any(axis=1)
-        if refused.any():
-            names = [name for name, is_refused in zip(self.numbers, refused, strict=True) if is_refused]
-            raise InputError(f"{listed('column', names)}: log1p takes only values above -1. Make the others missing.")
-        values = values.copy()
-        values[self._takes_log1p] = np.log1p(values[self._takes_log1p])
-        return values
+def _filled(x: Columns) -> Columns:
+    return x.x if isinstance(x, Fill) else x
 
 
-def _coded(column: FittedColumn, positions: Floats) -> Floats:
-    """A value that is missing and not imputed gives zeros in one-hot columns, and otherwise stays missing."""
-    positions = np.where(np.isnan(positions), level_fill(column), positions)
-    if column.treatment.is_one_hot:
-        return (positions == np.arange(len(column.treatment.levels))[:, None]).astype(float)
-    return positions[None]
+def _blocks(columns: Iterable[tuple[Columns, str]]) -> list[Block]:
+    """Those of one expression are computed as one array."""
+    rows: dict[Columns, dict[str, int]] = defaultdict(dict)
+    for row, (of, name) in enumerate(columns):
+        rows[of][name] = row
+    return [(of, tuple(own), list(own.values())) for of, own in rows.items()]
+
+
+def _gathered(blocks: list[Block], compute: Callable[..., Floats], count: int, length: int) -> Floats:
+    """An array of `count` rows, with NaN in any that no block has."""
+    if len(blocks) == 1 and len(blocks[0][2]) == count:
+        return compute(*blocks[0])
+    gathered = np.full((count, length), np.nan)
+    for block in blocks:
+        gathered[block[2]] = compute(*block)
+    return gathered

@@ -1,45 +1,40 @@
-"""A recipe as it is written. A key that is not given is None, and `treatment.py` fills in its default."""
+"""A recipe as it is written, and what it then says of each column. A key that is not given is None."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     StrictBool,
     StrictFloat,
     StrictInt,
     StrictStr,
+    create_model,
     model_serializer,
 )
 
+from securefedyj_core.bounds import LEAST_FOR_BOX_COX
+from securefedyj_core.levels import normalised
+from securefedyj_core.recipe_steps import STEPS
+from securefedyj_core.recipe_steps.clip import Clip
+from securefedyj_core.recipe_steps.scale import Scale
+from securefedyj_core.recipe_steps.settings import OTHER, Cell, ColumnKind, Treatment, Whole
+from securefedyj_core.recipe_steps.step import Off
+from securefedyj_core.recipe_steps.transform import Transform
 from securefedyj_core.records import Record, Versioned
 
 MOST_DIGITS = 6  # a column's ranks take up to 900,000 counts for each power of ten that its values span
 MOST_LEVELS = 1000
 MOST_MARKERS = 1000
-MOST_WHOLE_DIGITS = 300
 MOST_FOLDS = 20
 MOST_ROWS_PER_PATIENT = 10_000
 LEAST_EPSILON, MOST_EPSILON = 1e-6, 1e9
 LEAST_DELTA, MOST_DELTA = 1e-30, 0.01
-LEAST_SHARE = 1e-6  # shares are taken to six decimals
 
-ColumnKind = Literal["number", "flag", "category", "passthrough", "drop"]
-Off = Literal[False]  # switches a default of [numbers] off for one column
-
-
-def _fits_a_float(number: int) -> int:
-    if abs(number) >= 10**MOST_WHOLE_DIGITS:
-        raise ValueError(f"has a number of more than {MOST_WHOLE_DIGITS} digits")
-    return number
-
-
-Whole = Annotated[StrictInt, AfterValidator(_fits_a_float)]
-Cell = StrictBool | Whole | StrictFloat | StrictStr
 Text = Annotated[str, Field(min_length=1)]
-Tail = Annotated[StrictFloat, Field(ge=LEAST_SHARE, le=1 - LEAST_SHARE)]
 
 
 def _open_ends(ends: Any) -> Any:
@@ -54,8 +49,19 @@ PatientColumns = Text | Annotated[tuple[Text, ...], Field(min_length=1)] | None
 Range = Annotated[tuple[StrictFloat | None, StrictFloat | None], BeforeValidator(_open_ends)]
 
 
-class NumberKeys(Record):
-    """How numbers are prepared, in this order. Each description completes "It must be ..."."""
+def _keys_of_steps(for_numbers: bool) -> Any:
+    """Each step declares its keys once, with their defaults. Here they may also be left out."""
+    keys: dict[str, Any] = {
+        key: (field.rebuild_annotation() | None, Field(default=None, description=field.description))
+        for step in STEPS
+        if ("number" in step.KINDS) == for_numbers
+        for key, field in step.model_fields.items()
+    }
+    return create_model("StepKeys", __base__=Record, **keys)
+
+
+class NumberKeys(_keys_of_steps(for_numbers=True)):  # type: ignore[misc]
+    """How numbers are read and prepared. Each description completes "It must be ..."."""
 
     unit: str | None = Field(default=None, description="text, to be shown in reports")
     optional: StrictBool | None = Field(default=None, description="true if a center may lack the column, or false")
@@ -63,40 +69,19 @@ class NumberKeys(Record):
         default=None, description=f"a list of up to {MOST_MARKERS:,} further markers for a missing value"
     )
     valid: Range | Off | None = Field(default=None, description="[low, high]; a value outside is missing")
-    winsorize: tuple[Tail, Tail] | Off | None = Field(
-        default=None, description="two pooled quantiles to clamp to, such as [0.02, 0.98], with 0 < q1 < q2 < 1"
-    )
-    transform: Literal["yeo-johnson", "box-cox", "log1p", "none"] | None = Field(
-        default=None, description='"yeo-johnson", "box-cox", "log1p" or "none"'
-    )
-    scale: Literal["standard", "robust", "range", "none"] | None = Field(
-        default=None, description='"standard", "robust", "range" or "none"'
-    )
-    clip: Annotated[StrictFloat, Field(gt=0)] | Off | None = Field(
-        default=None, description="a positive number that bounds the scaled value"
-    )
-    impute: Cell | None = Field(
-        default=None,
-        description='"median", "mean", a number or "none"; for a flag or category, "most-frequent" or a level',
-    )
-    indicator: StrictBool | None = Field(default=None, description="true to add the column NAME_missing, or false")
-    most_missing: Annotated[StrictFloat, Field(ge=0, le=1)] | Off | None = Field(
-        default=None, description="a share from 0 to 1; the column is dropped if more of all rows lack it"
-    )
     digits: Annotated[StrictInt, Field(ge=1, le=MOST_DIGITS)] | None = Field(
         default=None, description=f"the significant digits of exact or private quantiles, from 1 to {MOST_DIGITS}"
     )
     accept: StrictBool | None = Field(default=None, description="true if the values are as they should be, or false")
 
 
-class ColumnKeys(NumberKeys):
+class ColumnKeys(NumberKeys, _keys_of_steps(for_numbers=False)):  # type: ignore[misc]
     """One column."""
 
     kind: ColumnKind | None = Field(default=None, description='"number", "flag", "category", "passthrough" or "drop"')
     levels: Annotated[tuple[Cell, ...], Field(min_length=1, max_length=MOST_LEVELS, fail_fast=True)] | None = Field(
         default=None, description=f"a list of up to {MOST_LEVELS:,} levels"
     )
-    encode: Literal["one-hot", "ordinal"] | None = Field(default=None, description='"one-hot" or "ordinal"')
     unlisted: Literal["refuse", "missing", "other"] | None = Field(
         default=None, description='"refuse", "missing" or "other"'
     )
@@ -152,6 +137,9 @@ class RecipeDocument(Versioned):
     format_version: int = Field(default=1, description="1")
     exact: StrictBool = Field(default=False, description="true to publish at full precision, or false")
     describe: StrictBool = Field(default=False, description="true to publish the study's first table, or false")
+    in_place: StrictBool = Field(
+        default=False, description="true to keep the table's order, and pass through what cannot be fitted, or false"
+    )
     numbers: NumberKeys = Field(default=NumberKeys(), description="a table: the defaults of every numeric column")
     columns: dict[str, ColumnKeys] = Field(default={}, description="one table for each column that needs its own")
     split: SplitKeys | None = Field(default=None, title="Split", description="a table")
@@ -173,3 +161,66 @@ class RecipeDocument(Versioned):
     def as_dict(self) -> dict[str, Any]:
         """As JSON holds it. Recipes that differ only in spelling out a top-level default give the same."""
         return {"format_version": self.format_version} | self.model_dump(mode="json", exclude_defaults=True)
+
+
+def plain_recipe(standardize: bool = True) -> RecipeDocument:
+    """What a fit with no recipe runs: Yeo-Johnson for every number, in its own place."""
+    return RecipeDocument.model_validate({"in_place": True, "numbers": {} if standardize else {"scale": "none"}})
+
+
+def given(keys: Record | None) -> dict[str, Any]:
+    return {key: value for key, value in keys or () if value is not None}
+
+
+def treatment_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> Treatment:
+    """Of a column with these keys, or of a numeric column that the recipe does not name."""
+    own = given(keys)
+    kind = own.get("kind", "number")
+    if kind == "number":
+        defaults = given(recipe.numbers)
+        own = defaults | own | {"missing": tuple(dict.fromkeys(defaults.get("missing", ()) + own.get("missing", ())))}
+    if valid := own.pop("valid", None):
+        low, high = valid
+        own["valid"] = (-math.inf if low is None else low, math.inf if high is None else high)
+    if own.get("unlisted") == "other" and "levels" in own and OTHER not in map(normalised, own["levels"]):
+        own["levels"] += (OTHER,)
+    steps = [step.model_construct(**{key: own.pop(key) for key in step.model_fields if key in own}) for step in STEPS]
+    return Treatment(**own, steps=tuple(step for step in steps if kind in step.KINDS and step.is_on))
+
+
+def treatments_of(recipe: RecipeDocument, names: tuple[str, ...]) -> dict[str, Treatment]:
+    """`names` have the recipe's spelling, where it names them."""
+    narrowed = _within_its_domain if recipe.privacy else lambda treatment: treatment
+    default = narrowed(treatment_of(recipe))
+    named = {name: narrowed(treatment_of(recipe, recipe.columns[name])) for name in names if name in recipe.columns}
+    return {name: named.get(name, default) for name in names}
+
+
+def _within_its_domain(treatment: Treatment) -> Treatment:
+    """A private fit refuses no value. So an infinite one is missing, and so is one that the transform cannot take."""
+    if not treatment.is_number:
+        return treatment
+    low, high = treatment.valid or (-math.inf, math.inf)
+    least = {"box-cox": LEAST_FOR_BOX_COX, "log1p": math.nextafter(-1, 0)}
+    return replace(treatment, valid=(max(low, least.get(treatment.step(Transform).transform, -math.inf)), high))
+
+
+def with_key(recipe: RecipeDocument, key: str, value_for: Callable[[Treatment, Any], Any]) -> RecipeDocument:
+    """The recipe with one key set anew for every number, from its settings and what its own table gave for that key."""
+    usual = value_for(treatment_of(recipe), getattr(recipe.numbers, key))
+    columns = dict(recipe.columns)
+    for name, keys in recipe.columns.items():
+        if (treatment := treatment_of(recipe, keys)).is_number:
+            value = value_for(treatment, getattr(keys, key))
+            columns[name] = keys.model_copy(update={key: None if value == usual else value})
+    return recipe.model_copy(update={"numbers": recipe.numbers.model_copy(update={key: usual}), "columns": columns})
+
+
+def with_clip(recipe: RecipeDocument, clip: float) -> RecipeDocument:
+    """The recipe with this bound too, on every number that it scales."""
+
+    def bound(treatment: Treatment, own: Any) -> Any:
+        earlier = treatment.step(Clip).clip
+        return earlier if treatment.step(Scale).scale == "none" else min(clip, earlier or math.inf)
+
+    return with_key(recipe, "clip", bound)

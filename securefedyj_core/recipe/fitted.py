@@ -1,19 +1,27 @@
 """The result of a fit, as the code holds it. Users hold it as `securefedyj.Parameters`."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
 from securefedyj_core.errors import InputError
+from securefedyj_core.expressions.columns import Columns, Known
+from securefedyj_core.levels import Level
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument
-from securefedyj_core.recipe.levels import Level
+from securefedyj_core.recipe.definition import Definition
+from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, treatments_of, with_clip
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.treatment import Treatment, treatments_of
-from securefedyj_core.secure.step import Findings, Series
+from securefedyj_core.recipe_steps.ask import IS_FILLED, PASSES, PASSES_WHEN_CLAMPED, QUANTILES, Feature
+from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.recipe_steps.transform import Transform
+from securefedyj_core.recipe_steps.winsorize import Winsorize
+from securefedyj_core.secure.step import POWER, STANDARD, Findings, Series, Terms
 from securefedyj_core.statistics.power.parameters import ColumnParameters
+from securefedyj_core.statistics.power.transform import Transformation
 
-# The first five are those of a fit without a recipe. "kept" is a column with no λ; "dropped", one past `most_missing`.
+# "kept" is a column with no λ, and "dropped" one that a step such as `most_missing` has taken out.
 ColumnStatus = Literal["optimum", "limit", "constant", "empty", "withheld", "kept", "dropped"]
 UNFITTED = ("empty", "withheld", "dropped")
 
@@ -26,43 +34,41 @@ class Skip(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ColumnFindings:
-    """All that one fit published of one column, under the names of the steps. None where a step did not run."""
-
-    place: int | None = None
-    filled_split: None = None  # a fit with an empty fold or test set has no result
-    is_filled_enough: bool | None = None
-    passes: bool | None = None
-    passes_when_clamped: bool | None = None
-    count_log4: int | None = None  # these two only in a rounded fit: its steps follow from them
-    spread_log2: int | None = None
-    quantiles: Mapping[float, float] | None = None
-    commonest: int | None = None
-    power: ColumnParameters | None = None
-    standard: ColumnParameters | None = None
-
-    may_be_described: bool | None = None
-    described_count_log4: int | None = None
-    quartiles: Mapping[float, float] | None = None
-    missing_percent: int | None = None
-    level_percents: tuple[int | None, ...] | None = None  # None for a rare level
-
-    is_swamped: bool | None = None  # in a private fit: its noisy histogram holds too few rows to be of use
-
-
-@dataclass(frozen=True)
 class FittedColumn:
     treatment: Treatment
     status: ColumnStatus
-    found: ColumnFindings
+    found: Mapping[str, Any]  # all that one fit published of the column, by the statistics' names
 
     @property
     def is_fitted(self) -> bool:
         return self.status not in UNFITTED
 
     @property
+    def transformation(self) -> Transformation:
+        return self.treatment.step(Transform).transform
+
+    @property
+    def power(self) -> ColumnParameters | None:
+        return self.found.get(POWER)
+
+    @property
     def lambda_(self) -> float | None:
-        return self.found.power.lambda_ if self.found.power and self.treatment.has_lambda else None
+        return self.power.lambda_ if self.power and self.treatment.step(Transform).has_lambda else None
+
+    @property
+    def standard(self) -> ColumnParameters | None:
+        """The mean and std of the transformed values."""
+        return self.found.get(STANDARD)
+
+    @property
+    def quantiles(self) -> Mapping[float, float]:
+        return self.found.get(QUANTILES, {})
+
+    @property
+    def clamp(self) -> tuple[float, float] | None:
+        """The values that it is winsorised to."""
+        shares = self.treatment.step(Winsorize).winsorize
+        return (self.quantiles[shares[0]], self.quantiles[shares[1]]) if shares and self.quantiles else None
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,6 @@ class FittedRecipe:
     recipe: RecipeDocument
     columns: Mapping[str, FittedColumn]  # in the order of the features
     folds: tuple[Mapping[str, FittedColumn], ...] = ()  # the same, fitted without each fold
-    is_plain: bool = False  # no recipe was given, so a column that could not be fitted passes through
     version: str | None = None  # names the fit at every center; None after a simulation
     skipped: Mapping[str, Skip] = field(default_factory=dict, compare=False)  # not stored
     texts: tuple[str, ...] = field(default=(), compare=False)  # columns of the fit that some center holds as text
@@ -82,23 +87,26 @@ class FittedRecipe:
     def of(cls, plan: Plan, findings: Findings) -> Self:
         fits = []
         for fold in plan.folds:
-            columns = {}
-            for index, (name, treatment) in enumerate(plan.treatments.items()):
-                found = ColumnFindings(**findings.get(Series(index, fold), {}))
-                columns[name] = FittedColumn(treatment, _outcome(treatment, found, plan), found)
-            fits.append(columns)
-        order = _in_place(fits[0])
+            known = Known(plan.findings_of(findings, fold))
+            found = {
+                name: {key: it for key, it in own.items() if it is not None} for name, own in known.findings.items()
+            }
+            fits.append(
+                {
+                    name: FittedColumn(it, _status(plan, known, name), found[name])
+                    for name, it in plan.treatments.items()
+                }
+            )
+        order = _in_order(fits[0])
         main, *folds = ({name: columns[name] for name in order} for columns in fits)
-        return cls(
-            plan.recipe, main, tuple(folds), plan.is_plain, is_exact=plan.terms.exact and not plan.recipe.privacy
-        )
+        return cls(plan.recipe, main, tuple(folds), is_exact=plan.terms.exact and not plan.recipe.privacy)
 
     def findings(self, plan: Plan) -> Findings:
         """The inverse of `of`, for a replay."""
-        findings = {}
+        findings: Findings = {}
         for fold, columns in zip(plan.folds, [self.columns, *self.folds], strict=True):
             for index, name in enumerate(plan.names):
-                findings[Series(index, fold)] = dict(vars(columns[name].found))
+                findings[Series(index, fold)] = defaultdict(lambda: None, columns[name].found)
         return findings
 
     @property
@@ -106,19 +114,50 @@ class FittedRecipe:
         """None unless the fit was differentially private."""
         return self.recipe.privacy
 
-    @property
-    def applied_columns(self) -> dict[str, FittedColumn]:
-        """Those that a table must have, unless they are optional."""
-        return {
-            name: column
-            for name, column in self.columns.items()
-            if self.is_plain or (column.is_fitted and column.treatment.features(name))
-        }
+    @cached_property
+    def definition(self) -> Definition:
+        treatments = {name: column.treatment for name, column in self.columns.items()}
+        return Definition(treatments, Terms(exact=self.is_exact), self.recipe.describe)
+
+    @cached_property
+    def known(self) -> Known:
+        return Known({name: column.found for name, column in self.columns.items()})
+
+    @cached_property
+    def features(self) -> dict[str, list[Feature]]:
+        """By the column in whose place they stand."""
+        return {name: self.definition.features(name) for name, column in self.columns.items() if column.is_fitted}
 
     @property
     def feature_names(self) -> list[str]:
-        fitted = ((name, column) for name, column in self.columns.items() if column.is_fitted)
-        return [feature for name, column in fitted for feature in column.treatment.features(name)]
+        return [feature.name for own in self.features.values() for feature in own]
+
+    @property
+    def passing_unfitted(self) -> list[str]:
+        """The columns that could not be fitted, and stay in the table as they are."""
+        return [name for name, column in self.columns.items() if self.recipe.in_place and not column.is_fitted]
+
+    @cached_property
+    def applied_columns(self) -> dict[str, FittedColumn]:
+        """Those that a table must have, unless they are optional."""
+        used: dict[Columns, list[str]] = defaultdict(list)
+        for feature in (feature for own in self.features.values() for feature in own):
+            used[feature.of].append(feature.column)
+        sources = set(self.passing_unfitted).union(*(of.sources(self.known, tuple(own)) for of, own in used.items()))
+        return {name: column for name, column in self.columns.items() if name in sources}
+
+    def last_expression(self, name: str) -> Columns | None:
+        """A column after its last step. None if it gives no feature, and is only read for the others' sake."""
+        if self.columns[name].is_fitted:
+            return self.definition.ends[name]
+        return self.definition.observed if self.recipe.in_place else None
+
+    def with_clip(self, clip: float) -> Self:
+        """The same fit, with this bound too on every scaled number."""
+        recipe = with_clip(self.recipe, clip)
+        treatments = treatments_of(recipe, tuple(self.columns))
+        columns = {name: replace(column, treatment=treatments[name]) for name, column in self.columns.items()}
+        return replace(self, recipe=recipe, columns=columns, folds=())
 
     def markers(self, columns: Collection[str]) -> dict[str, tuple[Level, ...]]:
         """Those that a reader must know, whichever columns its table has."""
@@ -141,19 +180,23 @@ class FittedRecipe:
         return replace(self, columns=self.folds[int(fold)], folds=())
 
 
-def _outcome(treatment: Treatment, found: ColumnFindings, plan: Plan) -> ColumnStatus:
-    if found.is_filled_enough is False:
+def _status(plan: Plan, known: Known, name: str) -> ColumnStatus:
+    found = known.findings[name]
+    if found.get(IS_FILLED) is False:
         return "dropped"
-    if found.passes is False or found.passes_when_clamped is False:
-        return "withheld" if plan.is_guarded(treatment) else "empty"
-    if found.power and (treatment.has_lambda or found.power.status == "constant"):
-        return found.power.status.value
+    if False in (found.get(PASSES), found.get(PASSES_WHEN_CLAMPED)):
+        return "withheld" if plan.is_guarded(name) else "empty"
+    if not plan.definition.is_selected(known, name):
+        return "dropped"
+    power: ColumnParameters | None = found.get(POWER)
+    if power and (plan.treatments[name].step(Transform).has_lambda or power.status == "constant"):
+        return power.status.value
     return "kept"
 
 
-def _in_place(columns: Mapping[str, FittedColumn]) -> list[str]:
+def _in_order(columns: Mapping[str, FittedColumn]) -> list[str]:
     """An optional column with the place p comes after p of the others."""
-    required = [name for name, column in columns.items() if column.found.place is None]
+    required = [name for name, column in columns.items() if "place" not in column.found]
     keys = {name: index + 0.5 for index, name in enumerate(required)}
-    keys |= {name: column.found.place for name, column in columns.items() if column.found.place is not None}
+    keys |= {name: column.found["place"] for name, column in columns.items() if "place" in column.found}
     return sorted(columns, key=keys.__getitem__)

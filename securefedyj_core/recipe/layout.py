@@ -34,14 +34,8 @@ def layout(
 ) -> list[OutputColumn]:
     """`kept` are columns that the center passes through whatever the recipe says."""
     federation_names = {own: name for name, own in own_names.items() if name in fitted.columns}
-    if fitted.is_plain:
-        return [
-            OutputColumn(federation_names[own]) if own in federation_names else OutputColumn(own, own)
-            for own in columns
-        ]
-
     named = {own_names[name]: name for name in fitted.recipe.columns if name in own_names}
-    runs = iter(_runs(fitted, own_names))
+    runs = iter(_runs(fitted, own_names, columns))
     outputs = [output for name in next(runs) for output in _outputs_of(fitted, name, own_names, kept)]
     for own in columns:
         if own in federation_names:
@@ -62,14 +56,18 @@ def layout(
     return outputs
 
 
-def _runs(fitted: FittedRecipe, own_names: Mapping[str, str]) -> list[list[str]]:
+def _runs(fitted: FittedRecipe, own_names: Mapping[str, str], columns: Sequence[str]) -> list[list[str]]:
     """The fit's columns in its own order, so that every center has the same matrix, cut into runs.
 
     The first run goes before all else. Each further one takes the place of one column of the table,
     and holds a column that the table has, with the absent ones that follow it.
     """
+    order = list(fitted.columns)
+    if fitted.recipe.in_place:
+        position_of = {own: position for position, own in enumerate(columns)}
+        order.sort(key=lambda name: position_of.get(own_names.get(name, ""), len(columns)))
     runs: list[list[str]] = [[]]
-    for name in fitted.columns:
+    for name in order:
         if name in own_names:
             runs.append([])
         runs[-1].append(name)
@@ -80,6 +78,9 @@ def _outputs_of(
     fitted: FittedRecipe, name: str, own_names: Mapping[str, str], kept: Collection[str]
 ) -> list[OutputColumn]:
     column, own = fitted.columns[name], own_names.get(name)
+    if fitted.recipe.in_place and not column.is_fitted:
+        return [OutputColumn(name)]  # as its numbers, with markers missing
     passes = own in kept or (column.treatment.kind == "passthrough" and column.is_fitted)
-    features = column.treatment.features(name) if column.is_fitted else []
-    return [OutputColumn(name, own)] * passes + [OutputColumn(feature) for feature in features]
+    return [OutputColumn(name, own)] * passes + [
+        OutputColumn(feature.name) for feature in fitted.features.get(name, ())
+    ]

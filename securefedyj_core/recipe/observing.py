@@ -9,8 +9,8 @@ import numpy as np
 
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.errors import listed
-from securefedyj_core.recipe.levels import canonical, is_numeral, normalised, single_precision_slack, spelled
-from securefedyj_core.recipe.treatment import Treatment
+from securefedyj_core.levels import canonical, is_numeral, normalised, single_precision_slack, spelled
+from securefedyj_core.recipe_steps.settings import Treatment
 
 UNLISTED = -1.0
 

@@ -1,16 +1,18 @@
 """What all parties have agreed to fit. Everything here is public."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
-from securefedyj_core.recipe.document import NumberKeys, RecipeDocument
-from securefedyj_core.recipe.treatment import Treatment, treatments_of
-from securefedyj_core.secure.step import Series, Terms
+from securefedyj_core.recipe.definition import Definition
+from securefedyj_core.recipe.document import RecipeDocument, treatments_of
+from securefedyj_core.recipe_steps.ask import FEATURE_GUARDS
+from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.secure.step import Findings, Series, Terms
+from securefedyj_core.steps.quantiles import Wanted
 
-
-def plain_recipe(standardize: bool) -> RecipeDocument:
-    """A fit without a recipe: Yeo-Johnson and standard scaling for every number."""
-    return RecipeDocument() if standardize else RecipeDocument(numbers=NumberKeys(scale="none"))
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -18,29 +20,47 @@ class Plan:
     recipe: RecipeDocument
     names: tuple[str, ...]  # of the columns in the fit, the optional ones last. A series names one by its index here
     terms: Terms = Terms()  # noqa: RUF009 (frozen)
-    is_plain: bool = False  # no recipe was given, so a column that cannot be fitted passes through
 
     @cached_property
     def treatments(self) -> dict[str, Treatment]:
         return treatments_of(self.recipe, self.names)
+
+    @cached_property
+    def definition(self) -> Definition:
+        return Definition(self.treatments, self.terms, self.recipe.describe)
+
+    @cached_property
+    def index_of(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
 
     @property
     def folds(self) -> list[int | None]:
         """The fold that each fit leaves out."""
         return [None, *range(self.recipe.folds)]
 
-    def fits_of(self, column: int) -> tuple[Series, ...]:
-        return tuple(Series(column, fold) for fold in self.folds)
+    @cached_property
+    def counted(self) -> list[str]:
+        """The columns of which anything that follows from their values is published."""
+        asked = set().union(*(each.options for each in self.definition.asked))
+        return [name for name in self.names if name in asked]
 
-    def is_described(self, treatment: Treatment) -> bool:
-        return self.recipe.describe and (treatment.is_number or treatment.has_levels)
+    def guarded_by(self, guards: tuple[str, ...]) -> list[str]:
+        """The columns of which some statistic waits for these guards."""
+        asked = set().union(*(each.options for each in self.definition.asked if each.statistic.unless_failed == guards))
+        return [name for name in self.names if name in asked]
 
-    def is_counted(self, treatment: Treatment) -> bool:
-        """Whether anything that follows from a column's values is published."""
-        return treatment.needs_statistics or treatment.most_missing is not None or self.is_described(treatment)
+    def options(self, column: str, guards: tuple[str, ...], kind: type[T]) -> list[T]:
+        """Those of that kind, among the options of the column's statistics that wait for these guards."""
+        asked = self.definition.asked_of(column).values()
+        options = (each.options[column] for each in asked if each.statistic.unless_failed == guards)
+        return [option for option in options if isinstance(option, kind)]
 
-    def is_guarded(self, treatment: Treatment) -> bool:
+    def is_guarded(self, column: str) -> bool:
         """Whether a column that has values can still be withheld."""
-        terms = self.terms
-        has_tails = terms.least_tail > 1 and bool(treatment.quantiles)
-        return terms.least_count > 0 or has_tails
+        if self.terms.least_count:
+            return True
+        return self.terms.least_tail > 1 and bool(self.options(column, FEATURE_GUARDS, Wanted))
+
+    def findings_of(self, findings: Findings, fold: int | None) -> dict[str, Mapping[str, Any]]:
+        """One fit's, by column."""
+        return {name: findings.get(Series(index, fold), {}) for index, name in enumerate(self.names)}

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,32 +10,34 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from securefedyj_core.errors import InputError
+from securefedyj_core.levels import Level, canonical, is_padded, spelled
 from securefedyj_core.names import folded
+from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import (
-    MOST_WHOLE_DIGITS,
     ColumnKeys,
     NumberKeys,
     PrivacyKeys,
     RecipeDocument,
     SplitKeys,
+    given,
+    treatment_of,
 )
-from securefedyj_core.recipe.levels import Level, canonical, is_padded, spelled
-from securefedyj_core.recipe.treatment import Treatment, treatment_of
+from securefedyj_core.recipe_steps import STEPS
+from securefedyj_core.recipe_steps.scale import LACKS_ENDS
+from securefedyj_core.recipe_steps.settings import MOST_WHOLE_DIGITS, Treatment
+from securefedyj_core.recipe_steps.step import Step
+from securefedyj_core.secure.step import Terms
 
 R = TypeVar("R", bound=RecipeDocument)
 
-MOST_LEVELS_TO_IMPUTE = 256  # the commonest level is found by comparing every pair
 MOST_SHOWN = 50
 LONGEST_SHOWN_KEY = 80
 
 _TABLES: dict[str, type[BaseModel]] = {"numbers": NumberKeys, "split": SplitKeys, "privacy": PrivacyKeys}
-_OF_EVERY_KIND = {"kind", "unit", "optional", "missing", "indicator", "most_missing", "accept"}
-_KEYS_OF_KIND = {
-    "number": {"kind", *NumberKeys.model_fields},
-    "flag": {*_OF_EVERY_KIND, "impute", "levels", "unlisted"},
-    "category": {*_OF_EVERY_KIND, "impute", "levels", "encode", "unlisted"},
-    "passthrough": _OF_EVERY_KIND,
-    "drop": _OF_EVERY_KIND,
+_KINDS_OF_KEY = {  # of the keys that are not for every kind of column
+    **{key: step.KINDS for step in STEPS for key in step.model_fields},
+    **dict.fromkeys(["valid", "digits"], ("number",)),
+    **dict.fromkeys(["levels", "unlisted"], ("flag", "category")),
 }
 
 
@@ -133,17 +134,20 @@ def _nearest(word: str, choices: Iterable[str]) -> str:
 
 def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
     """Places, and what cannot be done there."""
+    inherited = list(problems_of_column(treatment_of(recipe)))
     # [numbers] may ask for a range and leave its ends to the columns: one that then lacks them is refused in the job.
-    for text in _of_a_number(treatment_of(recipe), may_lack_ends=bool(recipe.columns)):
-        yield "[numbers]", text
-    inherited = set(_of_a_number(treatment_of(recipe), may_lack_ends=True))
-    outputs: Counter[str] = Counter()
-    for name, keys in recipe.columns.items():
-        treatment = treatment_of(recipe, keys)
-        for text in _of_a_column(keys, treatment):
+    if recipe.columns and LACKS_ENDS in inherited:
+        inherited.remove(LACKS_ENDS)
+    yield from (("[numbers]", text) for text in inherited)
+    treatments = {name: treatment_of(recipe, keys) for name, keys in recipe.columns.items()}
+    is_sound = not inherited
+    for name, treatment in treatments.items():
+        for text in [*_misplaced_keys(recipe.columns[name], treatment), *problems_of_column(treatment)]:
+            is_sound = False
             if text not in inherited:
                 yield place_of(name), text
-        outputs.update(treatment.outputs(name))
+    definition = Definition(treatments if is_sound else {}, Terms())
+    outputs = Counter(output for name in definition.ends for output in definition.outputs(name))
     for output, count in outputs.items():
         if count > 1:
             yield "[columns]", f'two columns would both give the feature "{output}". Rename one, or change a level.'
@@ -156,43 +160,26 @@ def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
         yield from (("[privacy]", text) for text in _of_privacy(recipe, recipe.privacy))
 
 
-def _of_a_column(keys: ColumnKeys, treatment: Treatment) -> Iterator[str]:
-    for key, value in keys:
-        if value is not None and key not in _KEYS_OF_KIND[treatment.kind]:
-            yield f'`{key}` does not apply to the kind "{treatment.kind}". Remove it, or set `kind`.'
-    if treatment.is_number:
-        yield from _of_a_number(treatment)
-    elif treatment.has_levels:
-        yield from _of_levels(treatment)
+def problems_of_column(column: Treatment) -> Iterator[str]:
+    """Those of how it is read, and then those that its steps see."""
+    if column.is_number:
+        if column.valid and not column.valid[0] < column.valid[1]:
+            yield "`valid` must be [low, high], with low under high."
+        if any(isinstance(marker, bool) for marker in column.missing):
+            yield "`missing` must list numbers or text."
+    elif column.has_levels:
+        yield from _of_levels(column)
+        if column.kind == "category" and not column.levels:
+            return
+    for step in column.steps:
+        assert isinstance(step, Step)
+        yield from step.problems(column)
 
 
-def _of_a_number(number: Treatment, may_lack_ends: bool = False) -> Iterator[str]:
-    if number.valid and not number.valid[0] < number.valid[1]:
-        yield "`valid` must be [low, high], with low under high."
-    if number.winsorize and not number.winsorize[0] < number.winsorize[1]:
-        yield "`winsorize` must be [q1, q2], with 0 < q1 < q2 < 1."
-    if any(isinstance(marker, bool) for marker in number.missing):
-        yield "`missing` must list numbers or text."
-
-    floor = {"box-cox": 0, "log1p": -1}.get(number.transform, -math.inf)  # the transform takes values above it
-    if number.valid and number.valid[1] <= floor:
-        yield f'"{number.transform}" needs values above {floor}, and `valid` allows none.'
-    if number.scale == "range" and not number.winsorize:
-        if not number.valid or math.inf in map(abs, number.valid):
-            if not may_lack_ends:
-                yield 'scale = "range" takes its ends from `winsorize` or `valid`. Give one of them, with two ends.'
-        elif number.valid[0] <= floor:
-            yield f'scale = "range" with "{number.transform}" needs `valid` to start above {floor}.'
-
-    impute = number.impute
-    if isinstance(impute, bool | str):
-        if impute not in ("median", "mean"):
-            yield '`impute` must be "median", "mean", a number or "none".'
-    elif impute is not None:
-        if number.valid and not number.valid[0] <= impute <= number.valid[1]:
-            yield "`impute` lies outside `valid`. Choose a number within it."
-        if impute <= floor:
-            yield f'"{number.transform}" needs values above {floor}, and `impute` is not.'
+def _misplaced_keys(keys: ColumnKeys, column: Treatment) -> Iterator[str]:
+    for key in given(keys):
+        if column.kind not in _KINDS_OF_KEY.get(key, [column.kind]):
+            yield f'`{key}` does not apply to the kind "{column.kind}". Remove it, or set `kind`.'
 
 
 def _of_levels(column: Treatment) -> Iterator[str]:
@@ -212,11 +199,6 @@ def _of_levels(column: Treatment) -> Iterator[str]:
     for marker in column.missing:
         if canonical(marker) in levels:
             yield f'"{spelled(marker)}" is both a level and a marker in `missing`. Keep one.'
-    if column.needs_commonest:
-        if len(column.levels) > MOST_LEVELS_TO_IMPUTE:
-            yield f'impute = "most-frequent" takes at most {MOST_LEVELS_TO_IMPUTE} levels. Name a level instead.'
-    elif column.impute is not None and column.find(column.impute) is None:
-        yield '`impute` must be "most-frequent", one of the levels, or "none".'
 
 
 def _identity(level: Level) -> str:

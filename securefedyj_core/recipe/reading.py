@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints
+from securefedyj_core.expressions.columns import Columns, Known, Run, positions
 from securefedyj_core.recipe.observing import Observer, RawRows
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.splitting import TEST, Splitter
 from securefedyj_core.secure.step import Need, Series, Statistic
 from securefedyj_core.steps.split import PlaceTallies
+
+Needs = Mapping[str, Sequence[tuple[Columns, Need]]]  # by statistic: each summary, and the values that it is of
 
 
 class PlacedRows(NamedTuple):
@@ -22,55 +25,70 @@ class PlacedRows(NamedTuple):
     def training_rows(self) -> int:
         return int(self.values.shape[1] if self.places is None else np.count_nonzero(self.places != TEST))
 
-    def of(self, series: Sequence[Series]) -> Floats:
-        """The values of series that all have the same rows."""
-        columns, (_, fold, is_fold_alone) = [each.column for each in series], series[0]
-        is_whole = columns == list(range(len(self.values)))
-        values = self.values if is_whole else self.values[columns]
+    def of(self, fold: int | None, is_fold_alone: bool) -> Floats:
+        """The rows of one fit, or of one fold."""
         if self.places is None:
-            return values
-        if is_fold_alone:
-            return values.compress(self.places == fold, axis=1)
-        return values.compress((self.places != TEST) & (self.places != fold), axis=1)
+            return self.values
+        is_used = self.places == fold if is_fold_alone else (self.places != TEST) & (self.places != fold)
+        return self.values.compress(is_used, axis=1)
 
 
 class Reading:
     is_sequential = False  # if True, a pass cannot be cut into partitions
 
-    def __init__(self, plan: Plan, needs: Sequence[Need], clamps: Mapping[Series, tuple[float, float]]) -> None:
+    def __init__(self, plan: Plan, needs: Needs, known: Mapping[int | None, Known] | None = None) -> None:
         self._observer = Observer(plan.treatments)
         split, is_private = plan.recipe.split, plan.recipe.privacy is not None
         self._splitter = split and Splitter(split, plan.treatments, is_private)
-        self._columns, self._clamps = len(plan.names), clamps
+        self._names, self._observed = plan.names, plan.definition.observed
+        self._known = known or {fold: Known({}) for fold in plan.folds}
         self.inputs = self._observer.inputs.joined(self._splitter.inputs) if self._splitter else self._observer.inputs
 
-        # Series with the same statistic and the same rows are summarised as one array.
-        self._groups: dict[tuple[Statistic, int | None, bool], list[Series]] = defaultdict(list)
-        for statistic, series in needs:
-            self._groups[statistic, series.fold, series.is_fold_alone].append(series)
-        self.needs = [Need(statistic, series) for (statistic, *_), group in self._groups.items() for series in group]
+        # Series with the same rows, the same expression and the same kind of summary are summarised as one array.
+        self._groups: dict[tuple[int | None, bool], dict[tuple[Columns, Statistic], dict[Series, None]]] = {}
+        for of, (statistic, series) in (need for own in needs.values() for need in own):
+            same_rows = self._groups.setdefault((series.fold, series.is_fold_alone), defaultdict(dict))
+            same_rows[of, statistic][series] = None
+        self._needs = needs
+        self._collected = [
+            (of, Need(statistic, each))
+            for groups in self._groups.values()
+            for (of, statistic), series in groups.items()
+            for each in series
+        ]
+        self.collected = [need for _, need in self._collected]  # what `summarise` gives, in that order
 
     def place(self, raw: RawRows) -> PlacedRows:
         places = self._splitter.places(raw) if self._splitter else None
         return PlacedRows(self._observer.observe(raw).values, places)
 
     def summarise(self, rows: PlacedRows) -> list[Any]:
-        """One summary for each of `needs`."""
+        """Summaries that merge with those of other rows. `by_statistic` sorts them out."""
         summaries: list[Any] = []
-        for (statistic, *_), group in self._groups.items():
-            if isinstance(statistic, PlaceTallies):
-                summaries += statistic.summarise(np.array([[] if rows.places is None else rows.places], float))
-            else:
-                summaries += statistic.summarise(self._clamped(rows.of(group), group))
+        for (fold, is_fold_alone), groups in self._groups.items():
+            run = Run(self._known[None if is_fold_alone else fold])  # a fold alone is seen as the whole fit sees it
+            run.keep(self._observed, self._names, rows.of(fold, is_fold_alone))
+            for (of, statistic), series in groups.items():
+                if isinstance(statistic, PlaceTallies):
+                    summaries += statistic.summarise(np.array([[] if rows.places is None else rows.places], float))
+                else:
+                    summaries += statistic.summarise(self._values(run, of, [each.column for each in series]))
         return summaries
 
     def of_no_rows(self) -> list[Any]:
-        return self.summarise(PlacedRows(np.empty((self._columns, 0)), None))
+        return self.summarise(PlacedRows(np.empty((len(self._names), 0)), None))
 
-    def _clamped(self, values: Floats, group: Sequence[Series]) -> Floats:
-        """A fold alone is clamped as in the fit that has all folds."""
-        if not self._clamps:
-            return values
-        owners = [Series(series.column) if series.is_fold_alone else series for series in group]
-        lows, highs = np.array([self._clamps.get(owner, (-np.inf, np.inf)) for owner in owners]).T
-        return values.clip(lows[:, None], highs[:, None])
+    def by_statistic(self, summaries: Sequence[Any]) -> dict[str, dict[Need, Any]]:
+        summary_of = dict(zip(self._collected, summaries, strict=True))
+        return {name: {need: summary_of[of, need] for of, need in own} for name, own in self._needs.items()}
+
+    def _values(self, run: Run, of: Columns, columns: Sequence[int]) -> Floats:
+        """A guard looks at all folds. In one where a column has dropped out, it gets the observed values."""
+        names = tuple(self._names[column] for column in columns)
+        left = tuple(filter(set(run.known.names(of)).__contains__, names))
+        if left == names:
+            return run.of(of, names)
+        values = run.of(self._observed, names).copy()
+        if left:
+            values[positions(left, names)] = run.of(of, left)
+        return values

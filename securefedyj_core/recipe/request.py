@@ -6,12 +6,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_serializer, model_validator
 
 from securefedyj_core.bounds import MAX_COLUMNS
+from securefedyj_core.levels import Level
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument
-from securefedyj_core.recipe.levels import Level
+from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, treatment_of
 from securefedyj_core.recipe.problems import contradictions
 from securefedyj_core.recipe.roles import not_features
-from securefedyj_core.recipe.treatment import treatment_of
 from securefedyj_core.records import Record
 
 Columns = Annotated[tuple[str, ...], Field(max_length=MAX_COLUMNS)]

@@ -8,11 +8,11 @@ import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints, Words, mixed
 from securefedyj_core.errors import InputError
+from securefedyj_core.levels import canonical
 from securefedyj_core.recipe.document import SplitKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
-from securefedyj_core.recipe.levels import canonical
 from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows
-from securefedyj_core.recipe.treatment import Treatment
+from securefedyj_core.recipe_steps.settings import Treatment
 
 TEST = -1
 HALF_WORD = np.uint64(32)

@@ -9,30 +9,33 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import ConfigDict, Field, StrictBool, model_validator
 
-from securefedyj_core.bounds import COUNT_BITS, MAX_LAMBDA
+from securefedyj_core.bounds import MAX_LAMBDA
 from securefedyj_core.errors import InputError
-from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument
-from securefedyj_core.recipe.fitted import UNFITTED, ColumnFindings, ColumnStatus, FittedColumn, FittedRecipe
-from securefedyj_core.recipe.plan import plain_recipe
+from securefedyj_core.recipe.definition import Definition
+from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, plain_recipe, treatments_of
+from securefedyj_core.recipe.fitted import UNFITTED, ColumnStatus, FittedColumn, FittedRecipe
 from securefedyj_core.recipe.problems import parse_recipe
-from securefedyj_core.recipe.treatment import Treatment, treatments_of
+from securefedyj_core.recipe_steps.ask import FEATURE_GUARDS, PASSES
+from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.recipe_steps.transform import Transform
 from securefedyj_core.records import JobId, Record, Versioned
+from securefedyj_core.secure.step import COUNT_LOG4, POWER, SPREAD_LOG2, STANDARD, Terms
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
-from securefedyj_core.steps.quantiles import FoundQuantiles
 
 PARAMETERS_FILE = "params.json"
 
 _Number = Annotated[float, Field(strict=True)]
-_Percent = Annotated[int, Field(ge=0, le=100)]
-_CountLog4 = Annotated[int, Field(ge=0, lt=COUNT_BITS // 2)]
-_Log2 = Annotated[int, Field(ge=-1000, le=1000)]
-_QUANTILES = ("quantiles", "quartiles")
 _SCALING = ("mean", "std", "pivot", "shift")
+_IN_WORDS = {POWER: "lambda", STANDARD: "mean and std", "commonest": "commonest level"}
 
 
 class _StoredColumn(Record):
+    """From version 2 on it has further entries: those of each statistic that the recipe asks for."""
+
+    model_config = ConfigDict(extra="allow")
+
     lambda_: _Number | None = Field(alias="lambda", ge=-MAX_LAMBDA, le=MAX_LAMBDA)
     mean: _Number | None
     std: _Number | None = Field(ge=0)
@@ -40,25 +43,12 @@ class _StoredColumn(Record):
     pivot: _Number | None
     shift: _Number | None
 
-    # From version 2 on. These are the other fields of `ColumnFindings`.
+    # What belongs to no step.
     place: int | None = None
-    is_filled_enough: StrictBool | None = None
     passes: StrictBool | None = None
     passes_when_clamped: StrictBool | None = None
-    quantiles: dict[float, _Number] | None = None
-    commonest: int | None = Field(default=None, ge=0)
     may_be_described: StrictBool | None = None
-    quartiles: dict[float, _Number] | None = None
-    missing_percent: _Percent | None = None
-    level_percents: tuple[_Percent | None, ...] | None = None
-    is_swamped: StrictBool | None = None
-
-    # From version 3 on.
-    count_log4: _CountLog4 | None = None
-    described_count_log4: _CountLog4 | None = None
-    spread_log2: _Log2 | None = None
-    quantiles_spread_log2: dict[float, _Log2] | None = None
-    quartiles_spread_log2: dict[float, _Log2] | None = None
+    is_swamped: StrictBool | None = None  # in a private fit: its noisy histogram holds too few rows to be of use
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -71,7 +61,7 @@ class _StoredColumn(Record):
         return self
 
 
-_OTHER_FINDINGS = [name for name in _StoredColumn.model_fields if name in ColumnFindings.__dataclass_fields__]
+_OF_NO_STEP = ("place", "passes", "passes_when_clamped", "may_be_described", "is_swamped")
 
 
 class _Stored(Versioned):
@@ -80,7 +70,7 @@ class _Stored(Versioned):
     version: JobId | None = None
     exact: StrictBool | None = None
     recipe: dict[str, Any] | None = None
-    passes_unfitted_through: StrictBool = True
+    passes_unfitted_through: StrictBool = True  # in version 2, for the recipe's `in_place`
     texts: tuple[str, ...] = ()
     columns: dict[str, _StoredColumn] = Field(min_length=1)
     folds: tuple[dict[str, _StoredColumn], ...] = ()
@@ -105,13 +95,12 @@ def encode(fitted: FittedRecipe) -> bytes:
         "version": fitted.version,
         "exact": fitted.is_exact,
         "recipe": fitted.recipe.as_dict(),
-        "passes_unfitted_through": fitted.is_plain,
     }
     if fitted.texts:
         document["texts"] = list(fitted.texts)
-    document["columns"] = _entries(fitted.columns, fitted.is_plain)
+    document["columns"] = _entries(fitted, fitted.columns)
     if fitted.folds:
-        document["folds"] = [_entries(fold, fitted.is_plain) for fold in fitted.folds]
+        document["folds"] = [_entries(fitted, fold) for fold in fitted.folds]
     return _as_json(document)
 
 
@@ -121,20 +110,23 @@ def decode(data: bytes, what: str) -> FittedRecipe:
         recipe = _recipe_of_version_1(stored.columns)
     else:
         recipe = parse_recipe(RecipeDocument, stored.recipe, f"The recipe in {what}")
+    if stored.format_version < 3 and stored.passes_unfitted_through:
+        recipe = recipe.model_copy(update={"in_place": True})
+    is_exact = recipe.privacy is None if stored.exact is None else stored.exact
     treatments = treatments_of(recipe, tuple(stored.columns))
-    is_plain = stored.passes_unfitted_through
+    definition = Definition(treatments, Terms(exact=is_exact), recipe.describe)
 
     def fitted_columns(entries: Mapping[str, _StoredColumn]) -> dict[str, FittedColumn]:
-        columns = {name: _column(entries[name], treatment, is_plain) for name, treatment in treatments.items()}
-        for name, column in columns.items():
-            if lacking := _lacking(column):
-                raise InputError(f'{what} is not valid: column "{name}" lacks its {lacking}.')
+        columns = {}
+        for name, treatment in treatments.items():
+            try:
+                columns[name] = _column(name, entries[name], treatment, definition, recipe)
+            except ValueError as error:
+                raise InputError(f'{what} is not valid: column "{name}" {error}.') from None
         return columns
 
-    folds = tuple(map(fitted_columns, stored.folds))
-    is_exact = recipe.privacy is None if stored.exact is None else stored.exact
-    columns = fitted_columns(stored.columns)
-    fitted = FittedRecipe(recipe, columns, folds, is_plain, stored.version, texts=stored.texts, is_exact=is_exact)
+    columns, folds = fitted_columns(stored.columns), tuple(map(fitted_columns, stored.folds))
+    fitted = FittedRecipe(recipe, columns, folds, stored.version, texts=stored.texts, is_exact=is_exact)
     object.__setattr__(fitted, "source", data)
     return fitted
 
@@ -156,55 +148,50 @@ def _recipe_of_version_1(entries: Mapping[str, _StoredColumn]) -> RecipeDocument
     return RecipeDocument(columns=dict.fromkeys(unscaled, ColumnKeys(scale="none")))
 
 
-def _entries(columns: Mapping[str, FittedColumn], is_plain: bool) -> dict[str, dict[str, Any]]:
+def _entries(fitted: FittedRecipe, columns: Mapping[str, FittedColumn]) -> dict[str, dict[str, Any]]:
+    statistics = {each.statistic.name: each.statistic for each in fitted.definition.asked}
     entries = {}
     for name, column in columns.items():
-        scaling = column.found.standard or ColumnParameters(Status.EMPTY)
+        scaling = column.standard or ColumnParameters(Status.EMPTY)
         entries[name] = {
-            "lambda": 1.0 if is_plain and column.lambda_ is None else column.lambda_,
+            "lambda": 1.0 if fitted.recipe.in_place and not column.is_fitted else column.lambda_,
             "mean": scaling.mean,
             "std": scaling.std,
             "status": column.status,
             "pivot": scaling.pivot,
             "shift": scaling.shift,
         }
-        others = {key: getattr(column.found, key) for key in _OTHER_FINDINGS}
-        for key in _QUANTILES:
-            if isinstance(others[key], FoundQuantiles):
-                others[f"{key}_spread_log2"] = others[key].spreads_log2
-        if is_plain:
-            del others["passes"]  # the status says it
-        entries[name] |= {key: value for key, value in others.items() if value is not None}
+        for key, found in column.found.items():
+            if key not in (POWER, STANDARD):
+                entries[name] |= statistics[key].stored(found) if key in statistics else {key: found}
     return entries
 
 
-def _column(entry: _StoredColumn, treatment: Treatment, is_plain: bool) -> FittedColumn:
-    found = {key: getattr(entry, key) for key in _OTHER_FINDINGS}
-    for key in _QUANTILES:
-        if (spreads := getattr(entry, f"{key}_spread_log2")) is not None:
-            found[key] = FoundQuantiles(found[key] or {}, spreads)
-    if is_plain:
-        found["passes"] = entry.status not in UNFITTED
-    if entry.status not in UNFITTED and (entry.lambda_ is not None or entry.std is not None):
-        status = Status.OPTIMUM if entry.status == "kept" else Status(entry.status)
-        lam = 1.0 if entry.lambda_ is None else entry.lambda_
-        found["power"] = ColumnParameters(status, lam, method=treatment.method)
+def _column(
+    name: str, entry: _StoredColumn, treatment: Treatment, definition: Definition, recipe: RecipeDocument
+) -> FittedColumn:
+    """A `ValueError` says what is wrong with it."""
+    found = {key: value for key in _OF_NO_STEP if (value := getattr(entry, key)) is not None}
+    asked, is_fitted = definition.asked_of(name), entry.status not in UNFITTED
+    if recipe.in_place and POWER in asked:
+        found.setdefault(PASSES, is_fitted)  # before version 3, the status said it
+    if POWER in asked and (entry.std is not None or (is_fitted and entry.lambda_ is not None)):
+        status = Status.OPTIMUM if entry.status in ("kept", "dropped") else Status(entry.status)
+        method: Any = "box-cox" if treatment.step(Transform).transform == "box-cox" else "yeo-johnson"
+        found[POWER] = ColumnParameters(status, 1.0 if entry.lambda_ is None else entry.lambda_, method=method)
         if entry.std is not None:
-            found["standard"] = replace(found["power"], **{key: getattr(entry, key) for key in _SCALING})
-    return FittedColumn(treatment, entry.status, ColumnFindings(**found))
+            found[STANDARD] = replace(found[POWER], **{key: getattr(entry, key) for key in _SCALING})
 
-
-def _lacking(column: FittedColumn) -> str | None:
-    """What the column's treatment needs and the file does not give."""
-    treatment, found = column.treatment, column.found
-    if not column.is_fitted:
-        return None
-    if treatment.has_lambda and found.power is None:
-        return "lambda"
-    if treatment.needs_mean and found.standard is None:
-        return "mean and std"
-    if not set(treatment.quantiles) <= set(found.quantiles or ()):
-        return "quantiles"
-    if treatment.needs_commonest and found.commonest not in range(len(treatment.level_names)):
-        return "commonest level"
-    return None
+    others = {key: value for key, value in (entry.model_extra or {}).items() if value is not None}
+    for key, each in asked.items():
+        if key in others:
+            try:
+                found[key] = each.statistic.loaded(each.options[name], others)
+            except ValueError:
+                raise ValueError(f"has a wrong `{key}`") from None
+        sets_a_step = key.startswith((COUNT_LOG4, SPREAD_LOG2))  # a private fit has none
+        if is_fitted and key not in found and each.statistic.unless_failed == FEATURE_GUARDS and not sets_a_step:
+            raise ValueError(f"lacks its {_IN_WORDS.get(key, key)}")
+    if others:
+        raise ValueError(f"has the key `{next(iter(others))}`, which its recipe does not ask for")
+    return FittedColumn(treatment, entry.status, found)

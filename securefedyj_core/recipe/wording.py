@@ -3,11 +3,13 @@
 from collections import defaultdict
 
 from securefedyj_core.errors import listed
+from securefedyj_core.recipe.document import plain_recipe, treatment_of
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
-from securefedyj_core.recipe.plan import Plan, plain_recipe
+from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.stages import every_step
-from securefedyj_core.recipe.treatment import QUARTILES, treatment_of
+from securefedyj_core.recipe_steps.ask import QUARTILES
+from securefedyj_core.recipe_steps.scale import Scale
 from securefedyj_core.secure.step import Terms
 
 ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name
@@ -34,7 +36,7 @@ def what_is_published(request: Request) -> list[str]:
         treatment = treatment_of(recipe, recipe.columns.get(name))
         published = "; ".join(disclosures[column]) or "nothing"
         if recipe.privacy:
-            published = "noisy histograms, and what follows from them" if plan.is_counted(treatment) else "nothing"
+            published = "noisy histograms, and what follows from them" if name in plan.counted else "nothing"
         subject = f'Of "{name}"' if name != ANY_OTHER else f"Of every {'other ' * bool(named)}numeric column"
         if treatment.valid:
             subject += f", using only values from {treatment.valid[0]:g} to {treatment.valid[1]:g}"
@@ -60,16 +62,20 @@ def what_is_published(request: Request) -> list[str]:
 
 def what_is_uncertain(fitted: FittedRecipe) -> list[str]:
     """After a private fit. It follows from the noisy counts, so it may be told to anyone."""
-    swamped = [name for name, column in fitted.columns.items() if column.found.is_swamped]
+    swamped = [name for name, column in fitted.columns.items() if column.found.get("is_swamped")]
     advice = (
         "too few values stand out of the noise for reliable parameters. Use more rows, fewer columns or a larger ε."
     )
     return [f"{listed('column', swamped)}: {advice}"] if swamped else []
 
 
+def fate_of_unfitted(fitted: FittedRecipe) -> str:
+    return "It passes through unchanged" if fitted.recipe.in_place else "It is left out of the features"
+
+
 def what_was_left_out(fitted: FittedRecipe) -> list[str]:
     """One sentence for each reason why columns of the fit gave no feature, or not the one asked for."""
-    consequence = "It passes through unchanged" if fitted.is_plain else "It is left out of the features"
+    consequence = fate_of_unfitted(fitted)
     groups: dict[str, list[str]] = defaultdict(list)
     for name, column in fitted.columns.items():
         if not column.is_fitted:
@@ -93,6 +99,7 @@ def what_was_skipped(fitted: FittedRecipe, only_with_advice: bool = False) -> li
 
 
 def _has_no_spread(column: FittedColumn) -> bool:
-    treatment, quantiles = column.treatment, column.found.quantiles or {}
-    shares = {"robust": QUARTILES, "range": treatment.winsorize}.get(treatment.scale)
-    return treatment.is_number and shares is not None and quantiles[shares[0]] == quantiles[shares[-1]]
+    scale = column.treatment.step(Scale).scale
+    if scale == "robust" and column.quantiles.keys() >= set(QUARTILES):
+        return column.quantiles[QUARTILES[0]] == column.quantiles[QUARTILES[-1]]
+    return scale == "range" and column.clamp is not None and column.clamp[0] == column.clamp[1]

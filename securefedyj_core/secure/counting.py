@@ -80,6 +80,13 @@ class Counting(Step[Option, Summaries, Found]):
         """Where to look first."""
         return possible
 
+    def loaded(self, option: Option, entries: dict[str, Any]) -> Found:
+        found = super().loaded(option, entries)
+        integers = zip(self.integers(option, found), self.ranges(option), strict=True)
+        if any(integer not in possible for integer, possible in integers):
+            raise ValueError("it is out of range")
+        return found
+
     def needs(self) -> Iterable[Need]:
         return (need for series, option in self.asked.items() for need in self.needs_of(series, option))
 

@@ -8,14 +8,15 @@ Every party runs this same code, and so finds each result by itself: nobody is t
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from securefedyj_core.errors import ProtocolError
 from securefedyj_core.exchange import Steps
+from securefedyj_core.expressions.columns import Columns, Known
 from securefedyj_core.secure.oracle import Asked, Oracle
 from securefedyj_core.secure.searches import Paths
-from securefedyj_core.secure.step import Findings, Need, Series, Step
+from securefedyj_core.secure.step import Findings, Need, Step
 
 Wave = Sequence[Step[Any, Any, Any]]
 Course = Generator[list[Asked], list[Paths], None]
@@ -26,11 +27,17 @@ TYPICAL_ITERATIONS = 7  # the progress shown is one half after so many; how many
 @dataclass(frozen=True, eq=False)
 class Stage:
     waves: Sequence[Wave]
-    clamps: Mapping[Series, tuple[float, float]] = field(default_factory=dict)  # applied before summarising
+    reads: Mapping[str, Mapping[int, Columns]] = field(default_factory=dict)  # by statistic and column: its values
+    known: Mapping[int | None, Known] = field(default_factory=dict)  # by fold: the results that those values need
 
     @property
-    def needs(self) -> list[Need]:
-        return list(dict.fromkeys(need for wave in self.waves for step in wave for need in step.needs()))
+    def needs(self) -> dict[str, list[tuple[Columns, Need]]]:
+        """By statistic: each summary that the pass must collect, and of which values."""
+        return {
+            step.name: [(self.reads[step.name][need.series.column], need) for need in step.needs()]
+            for wave in self.waves
+            for step in wave
+        }
 
 
 # Given the findings, which fill as the fit goes on. So a generator can build each stage on the earlier ones.
@@ -69,7 +76,7 @@ class Fit:
 
     def _through(self, stages: Stages) -> Course:
         for stage in stages(self.findings):
-            self.stage = Stage([self._narrowed(wave) for wave in stage.waves], stage.clamps)
+            self.stage = replace(stage, waves=[self._narrowed(wave) for wave in stage.waves])
             for wave in self.stage.waves:
                 yield from self._side_by_side(self._narrowed(wave))
 

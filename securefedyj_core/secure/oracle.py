@@ -1,6 +1,6 @@
 """Answers the steps' questions from secret shares. It knows no step by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from securefedyj_core.exchange import Steps, together
@@ -24,9 +24,10 @@ class Oracle(Protocol):
 class SecureOracle:
     """One party's side, for one stage. The coordinator has no summaries: it only adds up the revealed bits."""
 
-    def __init__(self, holder: ShareHolder, summaries: Summaries | None) -> None:
-        self._holder, self._summaries = holder, None if summaries is None else OwnSummaries(summaries)
+    def __init__(self, holder: ShareHolder, summaries: Mapping[str, Summaries] | None) -> None:
+        self._holder, self._summaries = holder, summaries
         self._locals: dict[str, Any] = {}
+        self._last_arranged: dict[object, Any] = {}
 
     def answer(self, asked: Sequence[Asked]) -> Steps[list[Paths]]:
         asking = {step.name for step, _ in asked}
@@ -38,7 +39,7 @@ class SecureOracle:
         answers = None
         if self._summaries is not None:
             if step.name not in self._locals:
-                self._locals[step.name] = step.gather(self._summaries)
+                self._locals[step.name] = step.gather(OwnSummaries(self._summaries[step.name], self._last_arranged))
             answers = yield from question.on_shares(self._holder, self._locals[step.name])
         tree = question.tree
         return (yield from self._holder.reveal(answers, tree.nodes, tree.owners, tree.depth))

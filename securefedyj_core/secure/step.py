@@ -11,9 +11,11 @@ tests/core/steps/test_contract.py holds every step to this, and docs/design.md s
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from functools import cache
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, get_args
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.bounds import Bounds
@@ -56,22 +58,26 @@ Summaries = Mapping[Need, Any]
 
 
 class OwnSummaries(dict[Need, Any]):
-    """All that one pass collected at a center."""
+    """What one pass collected at a center for one statistic. All of that pass share `last_arranged`."""
 
-    _last_arranged: tuple[object, Any] = None, None
+    def __init__(self, summaries: Summaries, last_arranged: dict[object, Any]) -> None:
+        super().__init__(summaries)
+        self._last_arranged = last_arranged
 
     def arranged(self, arrange: Callable[[list[Any]], T], needs: Iterable[Need]) -> T:
-        """`arrange` of these summaries. Steps that follow one another often want the same, and then share it."""
-        key = arrange, tuple(needs)
-        if self._last_arranged[0] != key:
-            self._last_arranged = key, arrange([self[need] for need in key[1]])
-        result: T = self._last_arranged[1]
+        """`arrange` of these summaries. Statistics that follow one another often want the same, and then share it."""
+        summaries = [self[need] for need in needs]
+        key = arrange, tuple(map(id, summaries))
+        if key not in self._last_arranged:
+            self._last_arranged.clear()
+            self._last_arranged[key] = arrange(summaries)
+        result: T = self._last_arranged[key]
         return result
 
 
 Findings = dict[Series, dict[str, Any]]  # what each step has published so far, by the step's name
 
-COUNT_LOG4, SPREAD_LOG2 = "count_log4", "spread_log2"  # the steps that a rounded fit's other steps build on
+COUNT_LOG4, SPREAD_LOG2, POWER, STANDARD = "count_log4", "spread_log2", "power", "standard"  # others build on these
 
 
 class Disclosure(NamedTuple):
@@ -114,6 +120,7 @@ class Step(ABC, Generic[Option, Local, Found]):
     asked: Mapping[Series, Option]  # its lists and arrays follow this order
     terms: Terms
     unless_failed: tuple[str, ...] = ()  # a series is skipped if one of these earlier steps found False for it
+    suffix: str = ""  # of the names of the spread and the λ that it builds on, where a column has several
 
     @abstractmethod
     def needs(self) -> Iterable[Need]: ...
@@ -128,6 +135,14 @@ class Step(ABC, Generic[Option, Local, Found]):
     @abstractmethod
     def discloses(self, option: Option) -> Disclosure: ...
 
+    def stored(self, found: Found) -> dict[str, Any]:
+        """Its entries in a column of params.json."""
+        return {self.name: _adapter(type(self)).dump_python(found, mode="json")}
+
+    def loaded(self, option: Option, entries: dict[str, Any]) -> Found:
+        """Takes its entries out again. Raises a `ValueError` if they are no result of this statistic."""
+        return _adapter(type(self)).validate_python(entries.pop(self.name))
+
     def earlier(self, findings: Findings, name: str) -> Ints:
         """The integer that an earlier step found of each series."""
         return np.array([findings[series][name] for series in self.asked], np.int64)
@@ -140,6 +155,12 @@ class Step(ABC, Generic[Option, Local, Found]):
             return False not in map(found.get, self.unless_failed)
 
         return replace(self, asked={series: option for series, option in self.asked.items() if is_open(series)})
+
+
+@cache
+def _adapter(statistic: Any) -> TypeAdapter[Any]:
+    """For the type that the class names as its `Found`."""
+    return TypeAdapter(get_args(statistic.__orig_bases__[0])[-1])
 
 
 def to_the_end(

@@ -10,7 +10,6 @@ A rounded fit knows the first from the spread, and asks the third along with the
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import gmpy2
 import numpy as np
@@ -43,9 +42,8 @@ from securefedyj_core.statistics.power.interpolation import WideBrackets
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 from securefedyj_core.statistics.power.summary import Summary, summarise_many
 from securefedyj_core.statistics.power.sums import LocalColumns, check_bounds
+from securefedyj_core.statistics.power.transform import Transformation
 from securefedyj_core.steps.slopes import InterpolatedSlopes, Polynomials, RoundedSlopes, SharedColumns, Slopes
-
-Transformation = Literal["yeo-johnson", "box-cox", "log1p", "none"]
 
 INTERPOLATIONS_PER_CANDIDATE = 12  # an iteration is worth so many: they need no sums and no pooling
 BITS_FOR_A_RANGE = 2
@@ -102,7 +100,7 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
     """Finds each series' status and λ. Under "log1p" and "none", λ is 1. Every series must have a value."""
 
     # A mean and std, taken at the rounded λ, undo most of its error. Range scaling undoes none, so it gets more bits.
-    scaled_by_range: Collection[Series] = ()
+    scaled_by_range: Collection[int] = ()  # of columns
 
     def needs(self) -> Iterable[Need]:
         return (Need(PowerStatistic.of(option), series) for series, option in self.asked.items())
@@ -117,7 +115,7 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
             (paths,) = yield [_Varies(_one_question_each(len(self.asked)), np.flatnonzero(needs_lambda))]
             varies = paths[:, 0]
         else:
-            varies = self.earlier(findings, SPREAD_LOG2) > CONSTANT_SPREAD
+            varies = self.earlier(findings, SPREAD_LOG2 + self.suffix) > CONSTANT_SPREAD
 
         searched = np.flatnonzero(varies & needs_lambda)
         lambdas, is_limit = np.ones(len(varies)), np.zeros(len(varies), bool)
@@ -141,8 +139,9 @@ class Power(Step[Transformation, SharedColumns, ColumnParameters]):
 
     def _rounded(self, columns: Ints, findings: Findings) -> Searching[tuple[Floats, Bools]]:
         """Each column's λ, and whether that is a limit."""
-        more_bits = [BITS_FOR_A_RANGE * (series in self.scaled_by_range) for series in self.asked]
-        sizes = (self.earlier(findings, COUNT_LOG4) + more_bits)[columns], self.earlier(findings, SPREAD_LOG2)[columns]
+        more_bits = [BITS_FOR_A_RANGE * (series.column in self.scaled_by_range) for series in self.asked]
+        counts_log4 = self.earlier(findings, COUNT_LOG4) + more_bits
+        sizes = counts_log4[columns], self.earlier(findings, SPREAD_LOG2 + self.suffix)[columns]
         # Folds multiply the candidates. Past the default, that is paid for half in bytes and half in rounds.
         candidates = min(self.terms.candidates, math.isqrt(self.terms.candidates * DEFAULT_CANDIDATES))
         brackets = yield from to_the_end(

@@ -14,9 +14,10 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, TypeAdapter
 
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.exchange import Steps
@@ -50,6 +51,9 @@ MOST_HALVINGS = 7  # below the spread. More would need more cells than a center 
 LIKELY_SIZES = (2.0**-10, 2.0**20)  # thirty binades: five questions
 QUESTIONS_PER_CANDIDATE = 8
 NOT_KNOWN = -1
+
+_QUANTILES = TypeAdapter(dict[float, Annotated[float, Field(strict=True, allow_inf_nan=False)]])
+_SPREADS = TypeAdapter(dict[float, Annotated[int, Field(ge=-1000, le=1000)]])
 
 
 class Wanted(NamedTuple):
@@ -97,6 +101,9 @@ class Quantiles(Counting[Wanted, dict[float, float]]):
 
     def integers(self, option: Wanted, published: dict[float, float]) -> Sequence[int]:
         return [option.grid.cell(published[share]) for share in option.shares]
+
+    def loaded(self, option: Wanted, entries: dict[str, Any]) -> dict[float, float]:
+        return _loaded(option, entries.pop(self.name))
 
     def discloses(self, option: Wanted) -> Disclosure:
         digits = option.grid.digits
@@ -184,6 +191,15 @@ class RoundedQuantiles(Step[Wanted, Summaries, FoundQuantiles]):
             if spread != NOT_KNOWN:
                 found[index].spreads_log2[share] = spread.bit_length() - 1 + _log2_of_last_bit(value)
         return found
+
+    def stored(self, found: FoundQuantiles) -> dict[str, Any]:
+        if not isinstance(found, FoundQuantiles):  # those of a private fit have no spreads
+            return {self.name: found}
+        return {self.name: found, f"{self.name}_spread_log2": found.spreads_log2}
+
+    def loaded(self, option: Wanted, entries: dict[str, Any]) -> FoundQuantiles:
+        spreads = _SPREADS.validate_python(entries.pop(f"{self.name}_spread_log2", {}))
+        return FoundQuantiles(_loaded(option, entries.pop(self.name)), spreads)
 
     def discloses(self, option: Wanted) -> Disclosure:
         return Disclosure(
@@ -306,6 +322,13 @@ def _published_keys(published: Sequence[FoundQuantiles], targets: _Targets) -> t
 
 def _log2_of_last_bit(value: float) -> int:
     return math.frexp(value)[1] - 1 - MANTISSA_BITS
+
+
+def _loaded(option: Wanted, stored: Any) -> dict[float, float]:
+    quantiles = _QUANTILES.validate_python(stored)
+    if not quantiles.keys() >= set(option.shares):
+        raise ValueError("a quantile is lacking")
+    return quantiles
 
 
 def _listed(shares: tuple[float, ...]) -> str:

@@ -30,7 +30,8 @@ from securefedyj_core.secure.step import (
 )
 from securefedyj_core.statistics.counts import Tally
 from securefedyj_core.statistics.power.sums import LocalColumns
-from securefedyj_core.steps.power import PowerStatistic, Transformation
+from securefedyj_core.statistics.power.transform import Transformation
+from securefedyj_core.steps.power import PowerStatistic
 from securefedyj_core.steps.screen import tallies_for
 from securefedyj_core.wide import off_the_tie, powers_of_two
 

@@ -30,6 +30,7 @@ from securefedyj_core.secure.batches import batches_by_width, signs_in_batches
 from securefedyj_core.secure.searches import Gallops, Guesses, Tree, cheapest_levels
 from securefedyj_core.secure.step import (
     COUNT_LOG4,
+    POWER,
     SPREAD_LOG2,
     Disclosure,
     Findings,
@@ -42,10 +43,10 @@ from securefedyj_core.secure.step import (
 )
 from securefedyj_core.statistics.power.parameters import ColumnParameters, Status, exact_psi, zero_of_psi
 from securefedyj_core.statistics.power.sums import LocalColumns
-from securefedyj_core.steps.power import PowerStatistic, Transformation
+from securefedyj_core.statistics.power.transform import Transformation
+from securefedyj_core.steps.power import PowerStatistic
 from securefedyj_core.wide import WideInts, bit_lengths, nearest_float, off_the_tie, powers_of_two, wide
 
-POWER = "power"  # the step whose findings are scaled
 DIGITS = 24  # an exact std is opened to this many bits, and the mean to the same step: z is right to 1e-7
 CONSTANT_DIGITS = 52  # a constant is opened as the float64 it is
 LOWEST_OCTAVE = DIGITS + 2  # every std lies well above
@@ -157,7 +158,9 @@ class Standard(Step[Transformation, SharedMoments, ColumnParameters]):
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:
         count_log4 = None if self.terms.exact else self.earlier(findings, COUNT_LOG4)
-        unscaled = Unscaled([findings[series][POWER] for series in self.asked], self.terms.bounds, count_log4)
+        unscaled = Unscaled(
+            [findings[series][POWER + self.suffix] for series in self.asked], self.terms.bounds, count_log4
+        )
         octaves = yield from self._octaves(unscaled, findings)
         means, stds = yield from self._means_and_stds(unscaled, octaves)
 
@@ -187,7 +190,7 @@ class Standard(Step[Transformation, SharedMoments, ColumnParameters]):
             return _MomentAtLeast(tree, unscaled, Comparisons(columns, moments, thresholds**2, gaps, resolutions))
 
         ones = unscaled.scales.fraction
-        expected = ones if self.terms.exact else ones + self.earlier(findings, SPREAD_LOG2)
+        expected = ones if self.terms.exact else ones + self.earlier(findings, SPREAD_LOG2 + self.suffix)
         lows, highs = np.full(len(ones), LOWEST_OCTAVE), unscaled.scales.bits + 1
         guesses = Guesses(lows, highs, expected + LIKELY_OCTAVES.start, expected + LIKELY_OCTAVES.stop)
         found = yield from to_the_end(guesses, ask, self._levels)

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from securefedyj.parameters import fitted_recipe
-from securefedyj_core.recipe.plan import Plan, plain_recipe
+from securefedyj_core.recipe.document import plain_recipe
+from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.stages import stages
 from securefedyj_core.secure.replay import replay
 from securefedyj_core.secure.step import Terms

@@ -134,7 +134,7 @@ class Gate:
     def _concerns(self) -> list[Concern]:
         """What this center's operator must have read of, and approved, for this result."""
         plan, first_pass = self._participant.plan, self._dataset.rows.first_pass
-        fitted_columns = sum(map(plan.is_counted, plan.treatments.values()))
+        fitted_columns = len(plan.counted)
         has_noise = self._job.privacy is not None
         holds: dict[Concern, bool] = {
             "exact": self._job.is_exact and not has_noise,

@@ -9,7 +9,7 @@ difference to a pivot near the mean: z = (psi(x) - psi(pivot)) / std - shift.
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from securefedyj_core.arrays import Bools, Floats
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.statistics.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
 
+Transformation = Literal["yeo-johnson", "box-cox", "log1p", "none"]
+
+FLOORS = {"box-cox": 0, "log1p": -1}  # these take only the values above
 FAR_OUT = 100  # a standardised value beyond this deserves a warning
 ROUNDING = 2.0**-48  # relative error of a value that went through `forward` and back
 # An output has lost its input if rounding takes half the input's digits, or this share of the column's spread.

@@ -1,0 +1,16 @@
+"""One file for each thing that a recipe can ask for: its keys, what it asks of the centers, and what it computes.
+
+`step.py` has the contract. A step sees expressions and published values, and never a row, a share or a key.
+"""
+
+from securefedyj_core.recipe_steps.clip import Clip
+from securefedyj_core.recipe_steps.encode import Encode
+from securefedyj_core.recipe_steps.gaps import Indicator, MostMissing
+from securefedyj_core.recipe_steps.impute import Impute
+from securefedyj_core.recipe_steps.scale import Scale
+from securefedyj_core.recipe_steps.step import Step
+from securefedyj_core.recipe_steps.transform import Transform
+from securefedyj_core.recipe_steps.winsorize import Winsorize
+
+# In the order in which they run.
+STEPS: tuple[type[Step], ...] = (MostMissing, Winsorize, Transform, Scale, Clip, Impute, Encode, Indicator)
