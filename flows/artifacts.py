@@ -42,7 +42,7 @@ def show_result(parameters: Parameters) -> None:
         page.info("%s.", caption)
 
     table = parameters.to_frame()
-    swamped = {name for name, column in fitted.columns.items() if column.found.is_swamped}
+    swamped = {name for name, column in fitted.columns.items() if column.found.get("is_swamped")}
     table["status"] = [
         SWAMPED if name in swamped else STATUSES[status].short for name, status in table["status"].items()
     ]

@@ -16,7 +16,6 @@ from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.document import treatment_of
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe_steps.clip import Clip
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 
 
 class Transforming(Protocol):
@@ -93,9 +92,6 @@ def is_one_power_transform(fitted: FittedRecipe) -> bool:
 
 
 def estimator_for(fitted: FittedRecipe) -> ExpYJ:
-    columns = {
-        name: column.standard or column.power or ColumnParameters(Status(column.status))
-        for name, column in fitted.columns.items()
-    }
+    columns = {name: column.parameters for name, column in fitted.columns.items()}
     markers = {name: own for name, column in fitted.columns.items() if (own := column.treatment.numeric_markers)}
     return fitted_estimator(columns, markers).set_params(clip=treatment_of(fitted.recipe).step(Clip).clip or None)

@@ -86,7 +86,7 @@ class Clamp(Increasing):
 
 
 @dataclass(frozen=True, eq=False)
-class Fill(OfEachColumn):
+class Fill(Increasing):
     """`value` where the table has a gap. What an export cannot take, such as an infinite value, stays missing."""
 
     value: Value

@@ -10,7 +10,7 @@ import numpy as np
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.expressions.columns import Columns, Names, Run, positions
-from securefedyj_core.expressions.operations import Clamp, Fill, Power
+from securefedyj_core.expressions.operations import Clamp, Power
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import OutputColumn
 from securefedyj_core.recipe.observing import Observed, Observer, RawRows, unlisted_cells, unlisted_refusal
@@ -121,7 +121,7 @@ class Application:
     def _absurd(self, block: Block, values: Floats) -> Iterable[str]:
         """By the raw value: winsorising, or a λ that flattens one tail, gives any value an ordinary z."""
         end, names, _ = block
-        steps = list(_filled(end).history())
+        steps = list(end.history())
         power = next((each for each in steps if isinstance(each, Power)), None)
         if power is None or steps[-1] is not self._definition.observed:
             return []
@@ -150,10 +150,6 @@ class Application:
         ]
         messages, details = zip(*refusals, strict=True)
         return InputError(" ".join(messages), "; ".join(details))
-
-
-def _filled(x: Columns) -> Columns:
-    return x.x if isinstance(x, Fill) else x
 
 
 def _blocks(columns: Iterable[tuple[Columns, str]]) -> list[Block]:

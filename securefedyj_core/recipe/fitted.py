@@ -18,7 +18,7 @@ from securefedyj_core.recipe_steps.settings import Treatment
 from securefedyj_core.recipe_steps.transform import Transform
 from securefedyj_core.recipe_steps.winsorize import Winsorize
 from securefedyj_core.secure.step import POWER, STANDARD, Findings, Series, Terms
-from securefedyj_core.statistics.power.parameters import ColumnParameters
+from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
 from securefedyj_core.statistics.power.transform import Transformation
 
 # "kept" is a column with no λ, and "dropped" one that a step such as `most_missing` has taken out.
@@ -59,6 +59,13 @@ class FittedColumn:
     def standard(self) -> ColumnParameters | None:
         """The mean and std of the transformed values."""
         return self.found.get(STANDARD)
+
+    @property
+    def parameters(self) -> ColumnParameters:
+        """As much as was found of its λ, mean and std."""
+        return (
+            self.standard or self.power or ColumnParameters(Status.OPTIMUM if self.is_fitted else Status(self.status))
+        )
 
     @property
     def quantiles(self) -> Mapping[float, float]:

@@ -9,7 +9,6 @@ from securefedyj.infra.data.tables import open_frame
 from securefedyj_core.job.declaration import Rules
 from securefedyj_core.job.participant import Participant
 from securefedyj_core.job.simulation import Simulation
-from securefedyj_core.recipe.scaling import number_map
 from tests import cases
 
 
@@ -49,7 +48,7 @@ class Federation(Simulation):
     def run(self, least_count=0):
         """Each column's `ColumnParameters`, after a fit without a recipe."""
         columns = self.fit(least_count=least_count).columns
-        return {name: number_map(name, column).power for name, column in columns.items()}
+        return {name: column.parameters for name, column in columns.items()}
 
     def classify(self, **rules):
         """From the end of the handshake through the first iteration, which screens the columns."""

@@ -55,7 +55,7 @@ def test_a_fit_gives_the_exact_pooled_result_with_one_task_per_party_and_iterati
 
     # The audit log holds all that was opened: exactly the bits that the published parameters imply.
     entries = [entry for entry in hospitals.audit(ALBA) if entry["job"] == parameters.version]
-    plan = Plan(plain_recipe(standardize=True), ("crp", "base_excess"), Terms(exact=True), is_plain=True)
+    plan = Plan(plain_recipe(standardize=True), ("crp", "base_excess"), Terms(exact=True))
     implied = replay(partial(stages, plan), fitted_recipe(parameters).findings(plan))
     assert [e["bits"] for e in entries if e["event"] == "opened"] == [np.packbits(b).tobytes().hex() for b in implied]
     events = [entry["event"] for entry in entries if entry["event"] != "opened"]

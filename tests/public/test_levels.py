@@ -12,7 +12,7 @@ import pytest
 
 from securefedyj import Parameters, SecureFedYJError, simulate
 from securefedyj_core.recipe.observing import merged_codes, read_by_code
-from securefedyj_core.recipe.treatment import Treatment
+from securefedyj_core.recipe_steps.settings import Treatment
 from tests.command import securefedyj
 
 RELEASED = Path(__file__).parents[1] / "release/d60ed46/levels"

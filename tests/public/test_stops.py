@@ -17,7 +17,7 @@ from securefedyj_core.errors import ContradictedFit, SuspectValues
 from securefedyj_core.job.simulation import Simulation
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import not_features, patient_column
-from securefedyj_core.recipe.treatment import Treatment
+from securefedyj_core.recipe_steps.settings import Treatment
 from tests.cases import HEART
 from tests.core.privacy.seeding import seed_noise
 from tests.shared import SHARED, shared

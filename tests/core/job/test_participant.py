@@ -124,7 +124,7 @@ def test_without_either_the_coordinator_would_steer_the_search(federation, monke
     monkeypatch.setattr(wire, "_fault", lambda *_: None)
     forge_opened_bits(federation)
     federation.search()
-    assert federation.coordinator.fitted().columns["x"].found.power != honest["x"]
+    assert federation.coordinator.fitted().columns["x"].power != honest["x"]
 
 
 def test_the_strictest_policy_binds_every_party():

@@ -30,7 +30,7 @@ WITH = np.column_stack([WITHOUT, [10.0, 1.0]])
 
 def counts_of(fit, values):
     reading = fit.reading()
-    return fit.own_counts(dict(zip(reading.needs, reading.summarise(PlacedRows(values, None)), strict=True)))
+    return fit.own_counts(reading.by_statistic(reading.summarise(PlacedRows(values, None))))
 
 
 def evidence(has_the_row):

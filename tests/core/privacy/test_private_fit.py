@@ -160,9 +160,7 @@ def test_a_fit_cannot_be_both_exact_and_private(keys, options):
 def test_the_median_of_a_column_that_is_mostly_zero_is_zero():
     values = np.r_[np.zeros(7000), np.random.default_rng(0).exponential(5, 3000)]
     recipe = {"numbers": {"impute": "median"}, "privacy": PRIVACY}
-    assert Federation(centers(pd.DataFrame({"x": values})), recipe=recipe).fit().columns["x"].found.quantiles == {
-        0.5: 0
-    }
+    assert Federation(centers(pd.DataFrame({"x": values})), recipe=recipe).fit().columns["x"].quantiles == {0.5: 0}
 
 
 def test_every_party_gets_the_same_bytes_and_they_follow_from_the_opened_sums():

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from securefedyj.infra.data.passes import Pass, merge_harvests, run_pass
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.tables import ReadOptions, chunks, local_sources, open_frame, open_table
+from securefedyj_core.expressions.operations import Power
 from securefedyj_core.privacy.fit import PrivateFit
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise, multiplier
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.scaling import number_map
 from securefedyj_core.recipe.stored import decode, encode
 
 OWN_NAMES = {name: name for name in ("x", "level", "id", "ward")}
@@ -59,7 +59,7 @@ def table_of(records, request):
 def counts_of(fit, table):
     reading = fit.reading()
     harvest = run_pass(table, Pass(reading, OWN_NAMES))
-    return fit.own_counts(dict(zip(reading.needs, harvest.summaries, strict=True)))
+    return fit.own_counts(reading.by_statistic(harvest.summaries))
 
 
 def squared_distance(request, records, neighbour, seed):
@@ -72,8 +72,10 @@ def squared_distance(request, records, neighbour, seed):
         counts, other = (counts_of(fit, table) for table in tables)
         total += sum(difference**2 for difference in (counts - other).tolist())
         fit.hear(np.rint(counts * 10.0 ** (seed % 7) + random.normal(0, fit.noise.pooled_scale, len(counts))))
-    column = decode(encode(FittedRecipe.of(plan, fit.findings)), "The parameters").columns["x"]
-    assert column.status == "dropped" or 0 < number_map("x", column).power.std < math.inf
+    fitted = decode(encode(FittedRecipe.of(plan, fit.findings)), "The parameters")
+    if fitted.columns["x"].status != "dropped":
+        scaling = next(each for each in fitted.definition.ends["x"].history() if isinstance(each, Power))
+        assert 0 < fitted.known.value(scaling.parameters)["x"].std < math.inf
     return total
 
 

@@ -13,7 +13,11 @@ def one_stage(*waves):
 
 def summaries_of(stage, table):
     """`table` maps each series to one center's values."""
-    return {need: need.statistic.summarise(np.array([table[need.series]], float))[0] for need in stage.needs}
+    return {
+        step.name: {need: need.statistic.summarise(np.array([table[need.series]], float))[0] for need in step.needs()}
+        for wave in stage.waves
+        for step in wave
+    }
 
 
 def run_steps(stages, tables, threshold=1):

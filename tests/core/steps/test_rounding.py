@@ -133,12 +133,12 @@ def test_the_steps_are_about_half_a_standard_error(rows):
     table = columns(rows)[["bell", "crp", "score"]]
     for name, column in fit(table).columns.items():
         values, found = table[name].to_numpy(), column.found
-        assert found.count_log4 == math.floor(math.log(rows, 4))
-        assert found.spread_log2 == math.floor(math.log2(np.log1p(values).std()))
+        assert found["count_log4"] == math.floor(math.log(rows, 4))
+        assert found["spread_log2"] == math.floor(math.log2(np.log1p(values).std()))
 
-        lam, mean, std = found.standard.lambda_, found.standard.mean, found.standard.std
+        lam, mean, std = column.standard.lambda_, column.standard.mean, column.standard.std
         psi = np.expm1(lam * np.log1p(values)) / lam
-        step = 2.0 ** (math.floor(math.log2(std)) - found.count_log4 - 1)
+        step = 2.0 ** (math.floor(math.log2(std)) - found["count_log4"] - 1)
         assert 1 / 4 <= step / (std / rows**0.5) <= 1
         assert (mean, std) == (round(psi.mean() / step) * step, round(2 * psi.std() / step) * step / 2)
 
@@ -178,15 +178,13 @@ def test_the_result_does_not_depend_on_the_number_of_candidates():
 def test_a_constant_keeps_its_value():
     constants = {f"{value}": [value] * 40 for value in (0, 4.2, -1e18, 1e-20)}
     for name, column in fit(constants).columns.items():
-        assert (column.status, column.found.standard.std) == ("constant", 0)
-        assert column.found.standard.pivot == pytest.approx(float(name), rel=1e-9)
+        assert (column.status, column.standard.std) == ("constant", 0)
+        assert column.standard.pivot == pytest.approx(float(name), rel=1e-9)
 
 
 def test_a_quantile_s_step_follows_the_spread_around_it():
     table = columns()[["crp", "year", "timestamp", "detection limit", "negative"]]
-    found = {
-        name: column.found.quantiles for name, column in fit(table, recipe={"numbers": QUANTILES_ONLY}).columns.items()
-    }
+    found = {name: column.quantiles for name, column in fit(table, recipe={"numbers": QUANTILES_ONLY}).columns.items()}
     exact = {name: np.quantile(table[name], [0.25, 0.5, 0.75], method="inverted_cdf") for name in table}
     assert list(found["year"].values()) == list(exact["year"])
     assert found["detection limit"][0.25] == 0.7
@@ -199,7 +197,7 @@ def test_a_quantile_s_step_follows_the_spread_around_it():
 
 def test_no_lone_value_comes_out_as_a_quantile():
     values = np.random.default_rng(0).lognormal(3, 1, 9)
-    found = fit({"x": values}, recipe={"numbers": QUANTILES_ONLY}).columns["x"].found.quantiles
+    found = fit({"x": values}, recipe={"numbers": QUANTILES_ONLY}).columns["x"].quantiles
     assert np.abs(np.array(list(found.values()))[:, None] / values - 1).min() > 1e-4
 
 
@@ -210,13 +208,13 @@ def test_rounding_never_makes_two_quantiles_one(shares):
     recipe = {"numbers": {"winsorize": shares, "transform": "none", "scale": "none"}}
     for name, column in fit(table, recipe=recipe).columns.items():
         low, high = np.quantile(table[name], shares, method="inverted_cdf")
-        assert (column.found.quantiles[shares[0]] < column.found.quantiles[shares[1]]) == (low < high), name
+        assert (column.quantiles[shares[0]] < column.quantiles[shares[1]]) == (low < high), name
 
 
 def test_a_quantile_stays_within_the_valid_range():
     recipe = {"numbers": {"winsorize": [0.1, 0.9], "valid": [0.7, 1.3], "transform": "none"}}
     values = np.append(np.linspace(0.7, 0.7001, 4), np.linspace(1, 1.3, 30))
-    assert fit({"x": values}, recipe=recipe).columns["x"].found.quantiles[0.1] == 0.7
+    assert fit({"x": values}, recipe=recipe).columns["x"].quantiles[0.1] == 0.7
 
 
 @pytest.mark.parametrize(("rows", "expected"), [(1, [32, 64]), (5, [34, 66]), (20, [33, 67])])
