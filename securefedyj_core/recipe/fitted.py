@@ -63,9 +63,8 @@ class FittedColumn:
     @property
     def parameters(self) -> ColumnParameters:
         """As much as was found of its λ, mean and std."""
-        return (
-            self.standard or self.power or ColumnParameters(Status.OPTIMUM if self.is_fitted else Status(self.status))
-        )
+        status = Status.OPTIMUM if self.is_fitted else Status(self.status)
+        return self.standard or self.power or ColumnParameters(status)
 
     @property
     def quantiles(self) -> Mapping[float, float]:

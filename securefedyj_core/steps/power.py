@@ -34,7 +34,6 @@ from securefedyj_core.secure.step import (
     OwnSummaries,
     Question,
     Searching,
-    Series,
     Step,
     to_the_end,
 )

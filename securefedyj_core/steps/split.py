@@ -1,8 +1,8 @@
 """Does every fold, and the test set, have a row at some center? One bit is opened, and a no ends the fit."""
 
-from typing import NamedTuple
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,9 +40,7 @@ class FilledSplit(Counting[Parts, None]):
     def ranges(self, option: Parts) -> Sequence[range]:
         return [range(2)]
 
-    def conditions(
-        self, option: Parts, summaries: Sequence[LevelTally], wanted: int, probes: Ints
-    ) -> list[Condition]:
+    def conditions(self, option: Parts, summaries: Sequence[LevelTally], wanted: int, probes: Ints) -> list[Condition]:
         counts = summaries[0].counts.tolist()
         return [Condition(min(count, 1), 1) for count in (counts if option.has_test else counts[1:])]
 
