@@ -21,8 +21,8 @@ from securefedyj.infra.site.notices import Presence
 from securefedyj.parameters import Parameters
 from securefedyj.recipe import RecipeSource
 from securefedyj.tasks.stage import state_after
-from securefedyj_core.channel.identity import COORDINATOR
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import COORDINATOR
 from securefedyj_core.recipe.document import RecipeDocument
 
 P = ParamSpec("P")

@@ -14,8 +14,8 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 
-from securefedyj_core.channel.identity import COORDINATOR
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import COORDINATOR
 
 FIT_FLOW = "securefedyj-fit"
 CENTER_FLOW = "securefedyj-center"

@@ -17,7 +17,7 @@ from securefedyj.infra.site.recovery import marked_as_running, recover, taking_t
 from securefedyj.parameters import Parameters
 from securefedyj.tasks.coordinator import agree, await_features, combine, publish
 from securefedyj_core.errors import InputError, PolicyError
-from securefedyj_core.job.confirmation import in_words
+from securefedyj_core.protocol.confirmation import in_words
 from securefedyj_core.recipe.document import RecipeDocument
 
 

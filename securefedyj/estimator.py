@@ -18,10 +18,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.levels import single_precision_slack
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Method, Status, zero_of_psi
-from securefedyj_core.statistics.power.pooled import fit_pooled
-from securefedyj_core.statistics.power.summary import Summary, summarise
-from securefedyj_core.statistics.power.transform import NamedTransform
+from securefedyj_core.summaries.power.parameters import ColumnParameters, Method, Status, zero_of_psi
+from securefedyj_core.summaries.power.pooled import fit_pooled
+from securefedyj_core.summaries.power.summary import Summary, summarise
+from securefedyj_core.summaries.power.transform import NamedTransform
 
 Matrix = NDArray[np.floating[Any]]  # (rows, columns), as scikit-learn has it
 

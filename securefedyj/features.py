@@ -8,9 +8,9 @@ import pandas as pd
 
 from securefedyj.infra.data.features import LATEST, Manifest, Output, version_of
 from securefedyj.infra.data.stored_rows import column_names, has_rows
-from securefedyj.infra.data.tables import read_output
 from securefedyj.infra.data.writing import FEATURES, SPLIT, fold_product
 from securefedyj.infra.site.config import CenterConfig
+from securefedyj.infra.tables import read_output
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.recipe.splitting import TEST
 

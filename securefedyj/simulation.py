@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from securefedyj.infra.data import checking
+from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.data.rows import TableRows
-from securefedyj.infra.data.tables import ReadOptions, Table, local_sources, open_frame, open_table
 from securefedyj.infra.site.policy import PolicySource, rehearsal_policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal, why_withheld
+from securefedyj.infra.tables import ReadOptions, Table, local_sources, open_frame, open_table
 from securefedyj.parameters import Parameters
 from securefedyj.recipe import RecipeSource, as_document
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError, SuspectValues, blamed_on
-from securefedyj_core.job.simulation import party_names
+from securefedyj_core.protocol.simulation import party_names
 from securefedyj_core.recipe import wording
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.request import Request

@@ -13,9 +13,9 @@ from securefedyj.estimator import ExpYJ, fitted_estimator
 from securefedyj.infra.data.in_frames import as_frame
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
-from securefedyj_core.recipe.document import treatment_of
+from securefedyj_core.recipe.document import settings_of
 from securefedyj_core.recipe.fitted import FittedRecipe
-from securefedyj_core.recipe_steps.clip import Clip
+from securefedyj_core.steps.clip import Clip
 
 
 class Transforming(Protocol):
@@ -93,5 +93,5 @@ def is_one_power_transform(fitted: FittedRecipe) -> bool:
 
 def estimator_for(fitted: FittedRecipe) -> ExpYJ:
     columns = {name: column.parameters for name, column in fitted.columns.items()}
-    markers = {name: own for name, column in fitted.columns.items() if (own := column.treatment.numeric_markers)}
-    return fitted_estimator(columns, markers).set_params(clip=treatment_of(fitted.recipe).step(Clip).clip or None)
+    markers = {name: own for name, column in fitted.columns.items() if (own := column.settings.numeric_markers)}
+    return fitted_estimator(columns, markers).set_params(clip=settings_of(fitted.recipe).step(Clip).clip or None)

@@ -49,10 +49,10 @@ class Exchange:
         return Exchange(purpose, expect, private, expect_private=expect)
 
 
-Steps = Generator[Exchange, Inbox, T]
+Rounds = Generator[Exchange, Inbox, T]
 
 
-def together(steps: Sequence[Steps[T]]) -> Steps[list[T]]:
+def together(steps: Sequence[Rounds[T]]) -> Rounds[list[T]]:
     """Run computations on shares side by side, with one message per round for all of them.
 
     One that is ready to open waits until all the others are, or have ended. So each opening takes as many

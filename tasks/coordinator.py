@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from securefedyj.infra.site.coordinator import Coordinator
 from securefedyj.tasks.stage import stage
-from securefedyj_core.job.confirmation import Obstacle
+from securefedyj_core.protocol.confirmation import Obstacle
 from securefedyj_core.recipe.fitted import FittedRecipe
 
 

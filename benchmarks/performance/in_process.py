@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from securefedyj import ExpYJ, Parameters
-from securefedyj.infra.data.rows import TableRows
-from securefedyj.infra.data.tables import ReadOptions, open_frame
+from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.rehearsal import rules_of
+from securefedyj.infra.tables import ReadOptions, open_frame
 from securefedyj.recipe import as_document
-from securefedyj_core.channel.session import Session
-from securefedyj_core.exchange import Steps, T
-from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.simulation import Simulation
+from securefedyj_core.exchange import Rounds, T
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.session import Session
+from securefedyj_core.protocol.simulation import Simulation
 
 from .bench import Bench, check, compare_pooled, say
 from .peers import mpyc
@@ -41,7 +41,7 @@ class TimedSimulation(Simulation):
         super().__init__(centers, **terms)
         self.cpu = [0.0] * len(self.participants)
 
-    def everyone(self, stage: Callable[[Participant], Steps[T]]) -> list[T]:
+    def everyone(self, stage: Callable[[Participant], Rounds[T]]) -> list[T]:
         with (
             patch.object(Session, "send", self._timed_method(Session.send)),
             patch.object(Session, "receive", self._timed_method(Session.receive)),
@@ -55,7 +55,7 @@ class TimedSimulation(Simulation):
 
         return timed
 
-    def _timed_stage(self, party: Participant, stage: Callable[[Participant], Steps[T]]) -> Steps[T]:
+    def _timed_stage(self, party: Participant, stage: Callable[[Participant], Rounds[T]]) -> Rounds[T]:
         with self._booked_to(party.session.me):
             steps = stage(party)
         inbox: Any = None

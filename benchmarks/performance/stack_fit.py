@@ -13,14 +13,14 @@ import pandas as pd
 import psutil
 
 import securefedyj
-from securefedyj.infra.data.tables import LocalFile
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.processes import stop
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.site import keys
 from securefedyj.infra.site.config import COORDINATOR_VARIABLE
 from securefedyj.infra.site.history import History
-from securefedyj_core.channel.identity import Roster
+from securefedyj.infra.tables import LocalFile
+from securefedyj_core.protocol.identity import Roster
 from tests.s3_proxy import HttpRequest, Response, S3Proxy
 
 

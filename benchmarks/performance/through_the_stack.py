@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from securefedyj import ExpYJ
-from securefedyj_core.secure.step import DEFAULT_CANDIDATES
+from securefedyj_core.statistics.statistic import DEFAULT_CANDIDATES
 
 from .bench import Bench, check, compare_pooled, say
 from .stack_fit import Cost, MeasuredFederation

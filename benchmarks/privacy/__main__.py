@@ -17,9 +17,9 @@ from benchmarks.paper.data import Data, MissingDataError
 from benchmarks.paper.markdown import table
 from benchmarks.privacy import curators
 from benchmarks.privacy.tables import Bounds, Case, log_normal, mixed
-from securefedyj.infra.data.rows import TableRows
-from securefedyj.infra.data.tables import open_frame
-from securefedyj_core.job.simulation import Simulation
+from securefedyj.infra.data.passes import TableRows
+from securefedyj.infra.tables import open_frame
+from securefedyj_core.protocol.simulation import Simulation
 
 EPSILON, DELTA, CENTERS = 1.0, 1e-6, 4
 SIZES = (10_000, 100_000)

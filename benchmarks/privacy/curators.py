@@ -12,9 +12,9 @@ from securefedyj_core.privacy.fit import PrivateFit
 from securefedyj_core.privacy.noise import multiplier, require_opendp
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.recipe.pass_plan import PlacedRows
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import PlacedRows
-from securefedyj_core.secure.step import Terms
+from securefedyj_core.statistics.statistic import Terms
 
 
 def by_histograms(pooled: pd.DataFrame, recipe: dict[str, Any]) -> pd.DataFrame:

@@ -12,24 +12,23 @@ import pyarrow as pa
 
 from securefedyj.infra.data.inspection import Inspection
 from securefedyj.infra.data.raw import RawReader
-from securefedyj.infra.data.tables import Table
 from securefedyj.infra.report.comparison import Comparison
 from securefedyj.infra.report.mismatches import ColumnWarning, Mismatch, refusal_of
-from securefedyj.infra.report.ordered import Ordered
 from securefedyj.infra.report.rules import LEAST_VALUES
-from securefedyj.infra.report.sample import Sample
+from securefedyj.infra.report.sample import Ordered, Sample
+from securefedyj.infra.tables import Table
 from securefedyj_core.errors import ContradictedFit, SuspectValues
-from securefedyj_core.job.columns import Kind
-from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.stops import RECIPES_FAULTS, is_a_stop, problems_by_center, refusal
 from securefedyj_core.levels import canonical
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import RecipeDocument, treatments_of
+from securefedyj_core.protocol.columns import Kind
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.stops import RECIPES_FAULTS, is_a_stop, problems_by_center, refusal
+from securefedyj_core.recipe.document import RecipeDocument, column_settings_of
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.observing import Observer
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe_steps.winsorize import Winsorize
+from securefedyj_core.steps.winsorize import Winsorize
 
 GENE_COLUMN = re.compile(r"(gene|feature|probe(_?set)?|transcript|mirna|ensembl|hugo)s?[\W_]?(id|name|symbol)?|id_ref")
 GENE_ID = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[a-z]{3}-(mi[rR]|let)-.+|LOC\d{5,}|[NX][MR]_\d+.*|cg\d{8}|\d+(_.)?_at")
@@ -65,7 +64,7 @@ def refuse_wrong_way_round(tables: Mapping[str, Table], request: Request) -> Non
 
 def inspection_for(table: Table, party: Participant) -> Inspection:
     """For a center that has agreed on the plan."""
-    return Inspection(table, party.job, party.plan.treatments, party.holding.own_names)
+    return Inspection(table, party.job, party.plan.column_settings, party.holding.own_names)
 
 
 def check_before_shares(tables: Mapping[str, Table], parties: Sequence[Participant]) -> None:
@@ -94,15 +93,15 @@ def table_problems(table: Table, request: Request, kinds: Mapping[str, Kind] | N
     chosen -= set(match(request.exclude, kinds).values())
     unnamed = request.left_to_their_kind(kinds) if request.columns is None else chosen - set(own_names.values())
     own_names |= {own: own for own in kinds if own in unnamed}
-    treatments = {
-        name: treatment
-        for name, treatment in treatments_of(recipe, tuple(own_names)).items()
+    column_settings = {
+        name: settings
+        for name, settings in column_settings_of(recipe, tuple(own_names)).items()
         if own_names[name] in chosen and kinds[own_names[name]] != "protected"
-        if treatment.has_levels or (treatment.is_number and kinds[own_names[name]] == "numeric")
+        if settings.has_levels or (settings.is_number and kinds[own_names[name]] == "numeric")
     }
-    if not treatments:
+    if not column_settings:
         return []
-    return list(map(str, Inspection(table, request, treatments, own_names).run(table).mismatches()))
+    return list(map(str, Inspection(table, request, column_settings, own_names).run(table).mismatches()))
 
 
 def markers_not_stored(table: Table, party: Participant) -> list[str]:
@@ -111,9 +110,9 @@ def markers_not_stored(table: Table, party: Participant) -> list[str]:
         return []
     own_names = party.holding.own_names
     names = []
-    for name, treatment in party.plan.treatments.items():
+    for name, settings in party.plan.column_settings.items():
         own_markers = table.markers(own_names[name]) if name in own_names else []
-        if not set(map(canonical, own_markers)) <= set(map(canonical, treatment.missing)):
+        if not set(map(canonical, own_markers)) <= set(map(canonical, settings.missing)):
             names.append(name)
     advice = (
         "this center reads it with a missing-value marker that the parameters do not hold, so `transform` "
@@ -125,7 +124,7 @@ def markers_not_stored(table: Table, party: Participant) -> list[str]:
 def mismatches_in(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
     """A pass that only compares a table with a fit. A pass that writes features compares as it goes."""
     columns = fitted.applied_columns
-    observer = Observer({name: column.treatment for name, column in columns.items()})
+    observer = Observer({name: column.settings for name, column in columns.items()})
     comparison = Comparison(columns)
     for raw in RawReader(table, observer.inputs, locate(fitted, observer.inputs, table.kinds)):
         comparison.add(raw, observer.observe(raw))
@@ -138,14 +137,14 @@ def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismat
     return [
         each
         for each in found
-        if is_a_stop(each.cause, fitted.columns[each.column].treatment.accept or table.options.accepts(each.column))
+        if is_a_stop(each.cause, fitted.columns[each.column].settings.accept or table.options.accepts(each.column))
     ]
 
 
 def _withheld_and_flat(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
     """A column that `winsorize` would flatten is often withheld first. Then only this center's own quantiles tell."""
-    withheld = {name: column.treatment for name, column in fitted.columns.items() if column.status == "withheld"}
-    shares = {name: ends for name, treatment in withheld.items() if (ends := treatment.step(Winsorize).winsorize)}
+    withheld = {name: column.settings for name, column in fitted.columns.items() if column.status == "withheld"}
+    shares = {name: ends for name, settings in withheld.items() if (ends := settings.step(Winsorize).winsorize)}
     if not shares:
         return []
     observer, sample = Observer({name: withheld[name] for name in shares}), Sample(len(shares))

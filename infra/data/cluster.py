@@ -10,15 +10,14 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from securefedyj.infra.data.config import DatasetConfig
-from securefedyj.infra.data.dataset import NO_RECIPE, Dataset, stamp
+from securefedyj.infra.data.dataset import NO_RECIPE, Dataset, DatasetConfig, stamp
 from securefedyj.infra.data.features import Staging
 from securefedyj.infra.data.inspection import Inspection
-from securefedyj.infra.data.passes import Harvest, Pass, merge_harvests, run_pass
+from securefedyj.infra.data.passes import Pass, PassResult, merge_results, run_pass
 from securefedyj.infra.data.raw import HasMarkers
-from securefedyj.infra.data.tables import Source, Table
 from securefedyj.infra.data.writing import WriteOptions, Written, write_product
 from securefedyj.infra.storage.folders import Store
+from securefedyj.infra.tables import Source, Table
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.fitted import FittedRecipe
 
@@ -60,8 +59,8 @@ class ClusterDataset(Dataset):
     def close(self) -> None:
         self._client.close()
 
-    def _run_pass(self, table: Table, work: Pass) -> Harvest:
-        return merge_harvests(self._map(run_pass, ((part, work) for part in work.partitions(table))), work)
+    def _run_pass(self, table: Table, work: Pass) -> PassResult:
+        return merge_results(self._map(run_pass, ((part, work) for part in work.partitions(table))), work)
 
     def _inspect(self, inspection: Inspection) -> Inspection:
         parts = self._map(_inspect_partition, ((inspection, part) for part in self.table.partitions()))

@@ -5,27 +5,58 @@ import shutil
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from securefedyj.infra.data import checking, writing
-from securefedyj.infra.data.config import DatasetConfig
 from securefedyj.infra.data.features import Staging
 from securefedyj.infra.data.inspection import Inspection
-from securefedyj.infra.data.passes import Harvest, Pass, run_pass
+from securefedyj.infra.data.passes import Pass, PassResult, TableRows, run_pass
 from securefedyj.infra.data.raw import HasMarkers, RawReader, open_with_markers
-from securefedyj.infra.data.rows import TableRows
-from securefedyj.infra.data.tables import LocalFile, Source, Table, open_table
-from securefedyj.infra.storage.folders import Store
-from securefedyj.infra.storage.s3 import S3Object, StorageError
+from securefedyj.infra.data.writing import WriteOptions
+from securefedyj.infra.storage.folders import LocalStore, Store
+from securefedyj.infra.storage.locations import S3, Location, s3_store
+from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Object, StorageError
+from securefedyj.infra.tables import LocalFile, ReadOptions, Source, Table, open_table
 from securefedyj_core.errors import InputError, PolicyError
-from securefedyj_core.job.columns import Kind
-from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.stops import Checked
 from securefedyj_core.names import match
-from securefedyj_core.recipe.applying import Application
+from securefedyj_core.protocol.columns import Kind
+from securefedyj_core.protocol.identity import Name
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.stops import Checked
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe_steps.settings import FEATURE_KINDS
+from securefedyj_core.recipe.transformer import Transformer
+from securefedyj_core.records import Record
+from securefedyj_core.steps.settings import FEATURE_KINDS
+
+# One dataset of center.toml.
+
+
+class DatasetConfig(Record):
+    input: Location
+    output: Location
+    passthrough: tuple[str, ...] = ()
+    columns: tuple[str, ...] | None = None  # if given, no other column can be fitted
+    format: Literal["csv", "parquet"] = "parquet"
+    report: bool = True
+    clip: float | None = Field(default=None, gt=0)
+    population: Name = "default"  # datasets of one population share a privacy budget
+    s3: S3Access = S3Access()
+    read: ReadOptions = ReadOptions()
+
+    @property
+    def write_options(self) -> WriteOptions:
+        return WriteOptions(self.format, self.clip, self.report, self.passthrough)
+
+    def store(self, which: Literal["input", "output"], patience: float = PATIENCE) -> Store:
+        location = getattr(self, which)
+        if location.startswith(S3):
+            return s3_store(location, self.s3, f"the dataset's {which}", patience)
+        return LocalStore(Path(location))
+
 
 log = logging.getLogger(__name__)
 
@@ -92,12 +123,12 @@ class Dataset:
 
     def check_applicable(self, fitted: FittedRecipe) -> None:
         """Refuse, before anything is written, parameters that this dataset cannot or may not go through."""
-        inputs = Application(fitted, lambda warning: None).inputs
+        inputs = Transformer(fitted, lambda warning: None).inputs
         own_names = locate(fitted, inputs, self.table.kinds)
         RawReader(self.table, inputs, own_names)
         for name, column in fitted.applied_columns.items():
             own = own_names.get(name)
-            if own and self.kinds[own] == "protected" and column.treatment.kind in FEATURE_KINDS:
+            if own and self.kinds[own] == "protected" and column.settings.kind in FEATURE_KINDS:
                 raise PolicyError(f'column "{own}" must pass through, but this version transforms it. Fit without it.')
 
     def transform(self, fitted: FittedRecipe, staging: Staging) -> writing.Written:
@@ -114,7 +145,7 @@ class Dataset:
     def close(self) -> None:
         """Nothing is held open; the job removes the copy with its spool."""
 
-    def _run_pass(self, table: Table, work: Pass) -> Harvest:
+    def _run_pass(self, table: Table, work: Pass) -> PassResult:
         return run_pass(table, work, self._interrupt)
 
     def _inspect(self, inspection: Inspection) -> Inspection:

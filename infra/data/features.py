@@ -21,8 +21,8 @@ from typing import Annotated, Self, TypeVar
 from pydantic import Field
 
 from securefedyj.infra.storage.folders import Store
-from securefedyj_core.channel.identity import Name
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import Name
 from securefedyj_core.records import JOB_ID, JobId, Record, Versioned
 
 R = TypeVar("R", bound=Record)

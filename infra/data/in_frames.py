@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 
 from securefedyj.infra.data.raw import RawReader, open_with_markers
-from securefedyj.infra.data.tables import ReadOptions, Table, open_frame
+from securefedyj.infra.tables import ReadOptions, Table, open_frame
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.names import match
-from securefedyj_core.recipe.applying import Application
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
 from securefedyj_core.recipe.layout import layout, locate
 from securefedyj_core.recipe.observing import Inputs
 from securefedyj_core.recipe.splitting import Splitter
-from securefedyj_core.recipe_steps.encode import Encode
-from securefedyj_core.recipe_steps.gaps import Indicator
+from securefedyj_core.recipe.transformer import Transformer
+from securefedyj_core.steps.encode import Encode
+from securefedyj_core.steps.gaps import Indicator
 
 Rows: TypeAlias = pd.DataFrame | pd.Series | Mapping[str, Any]  # the last two are one patient
 PYTHON = ReadOptions().set_in("python")
@@ -47,7 +47,7 @@ def open_for(fitted: FittedRecipe, frame: pd.DataFrame) -> Table:
 def transform(
     fitted: FittedRecipe, frame: pd.DataFrame, warn: Callable[[str], None], clip: float | None
 ) -> pd.DataFrame:
-    table, application = open_for(fitted, frame), Application(fitted, warn, clip)
+    table, application = open_for(fitted, frame), Transformer(fitted, warn, clip)
     own_names = locate(fitted, application.inputs, table.kinds)
     outputs = layout(fitted, list(table.kinds), own_names)
     names = application.with_absent(outputs)
@@ -61,9 +61,7 @@ def transform(
     values = np.concatenate(chunks, axis=1) if chunks else np.empty((len(names), 0))
 
     # A column that was not fitted, and stays as it is, keeps its type too.
-    unchanged = {
-        name: own_names[name] for name in fitted.passing_unfitted if not fitted.columns[name].treatment.missing
-    }
+    unchanged = {name: own_names[name] for name in fitted.passing_unfitted if not fitted.columns[name].settings.missing}
     passed = {name: own for name, own in outputs if own is not None} | unchanged
     kept = frame.iloc[:, [table.positions[own] for own in passed.values()]].set_axis(list(passed), axis=1)
     for name, markers in fitted.markers(()).items():
@@ -75,7 +73,7 @@ def transform(
 
 
 def inverse_transform(fitted: FittedRecipe, frame: pd.DataFrame, warn: Callable[[str], None]) -> pd.DataFrame:
-    table, application = open_frame(frame, PYTHON), Application(fitted, warn)
+    table, application = open_frame(frame, PYTHON), Transformer(fitted, warn)
     own_names = match(application.outputs, table.kinds)
     if lacking := [name for name in application.outputs if name not in own_names]:
         raise InputError(f"the fitted {listed('column', lacking)} is missing. Pass what `transform` gave.")
@@ -92,13 +90,13 @@ def inverse_transform(fitted: FittedRecipe, frame: pd.DataFrame, warn: Callable[
             continue
         own_features = [feature.name for feature in fitted.features[name]]
         first, *rest = (table.positions[own_names[feature]] for feature in own_features)
-        if column.treatment.is_number or column.treatment.has_levels:
+        if column.settings.is_number or column.settings.has_levels:
             cells = (
                 pd.Series(numbers[name])
                 if name in numbers
                 else _levels(column, [features[each] for each in own_features])
             )
-            if column.treatment.step(Indicator).is_on:
+            if column.settings.step(Indicator).is_on:
                 cells = cells.mask(features[own_features[-1]] == 1)
             restored[first] = name, cells
         else:
@@ -128,8 +126,8 @@ def _is_missing(table: Table, column: str) -> np.ndarray:
 
 
 def _levels(column: FittedColumn, features: list[np.ndarray]) -> pd.Series:
-    levels, positions = column.treatment.levels or (0, 1), features[0]
-    if column.treatment.kind == "category" and column.treatment.step(Encode).encode == "one-hot":
+    levels, positions = column.settings.levels or (0, 1), features[0]
+    if column.settings.kind == "category" and column.settings.step(Encode).encode == "one-hot":
         ones = np.array(features[: len(levels)])
         positions = np.where(ones.max(axis=0) > 0, ones.argmax(axis=0), np.nan)
     return pd.Series(positions).map(dict(enumerate(levels)))

@@ -12,20 +12,20 @@ import pandas as pd
 
 from securefedyj.infra.data.passes import never_interrupt
 from securefedyj.infra.data.raw import RawReader
-from securefedyj.infra.data.tables import Table
 from securefedyj.infra.report.comparison import Comparison
 from securefedyj.infra.report.mismatches import Mismatch
 from securefedyj.infra.report.rules import LEAST_VALUES
 from securefedyj.infra.report.units import standard_unit
-from securefedyj_core.job.stops import Checked, is_a_stop, label_digest
+from securefedyj.infra.tables import Table
 from securefedyj_core.levels import canonical
 from securefedyj_core.names import folded, match
-from securefedyj_core.recipe.document import RecipeDocument, treatment_of
+from securefedyj_core.protocol.stops import Checked, is_a_stop, label_digest
+from securefedyj_core.recipe.document import RecipeDocument, settings_of
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows, merged_codes, read_by_code
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import patient_column
-from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.steps.settings import ColumnSettings
 
 # The columns of a long table, as OMOP, CDISC, MIMIC, eICU, FHIR exports and `melt` name them.
 RESULT_NAME = re.compile(
@@ -81,12 +81,16 @@ class Inspection:
     """Watches a table's rows go by. `treatments` are the columns of the fit, and `own_names` the table's for them."""
 
     def __init__(
-        self, table: Table, request: Request, treatments: Mapping[str, Treatment], own_names: Mapping[str, str]
+        self,
+        table: Table,
+        request: Request,
+        column_settings: Mapping[str, ColumnSettings],
+        own_names: Mapping[str, str],
     ) -> None:
         self._table, self._recipe = table, request.recipe or RecipeDocument()
-        self._treatments = {name: each for name, each in treatments.items() if name in own_names}
-        self._observer = Observer(self._treatments)
-        unfitted = {name: FittedColumn(each, "kept", {}) for name, each in self._treatments.items()}
+        self._settings = {name: each for name, each in column_settings.items() if name in own_names}
+        self._observer = Observer(self._settings)
+        unfitted = {name: FittedColumn(each, "kept", {}) for name, each in self._settings.items()}
         self._comparison = Comparison(unfitted)  # only the rules that need no published value can find anything
         self._own_names = dict(own_names)
         self._rows = 0
@@ -105,7 +109,7 @@ class Inspection:
             (name, own): set() for beside in (self._tests, self._units) for name in beside for own in beside[name]
         }
 
-        coded = [name for name, each in self._treatments.items() if each.has_levels or self._codebook(name)]
+        coded = [name for name, each in self._settings.items() if each.has_levels or self._codebook(name)]
         self._codes: dict[str, Counter[str]] = {name: Counter() for name in coded}
 
         split = self._recipe.split
@@ -146,14 +150,14 @@ class Inspection:
     def checked(self, mismatches: list[Mismatch], job: str, least_rows: int = LEAST_TO_TELL_A_LABEL) -> Checked:
         """The labels and units of an optional column stay here, since nobody may learn who has it."""
         codes, units = {}, {}
-        for name, treatment in self._treatments.items():
-            if treatment.optional or self._accepts(name):
+        for name, settings in self._settings.items():
+            if settings.optional or self._accepts(name):
                 continue
             rows = self._codes.get(name, Counter())
             common = {code: label for code, label in self._codebook(name).items() if rows[code] >= least_rows}
             if common:
                 codes[name] = {label_digest(job, label): canonical(code) for code, label in common.items()}
-            stated = set(self._stated_units(name)) if treatment.is_number and treatment.unit is None else ()
+            stated = set(self._stated_units(name)) if settings.is_number and settings.unit is None else ()
             if len(stated) == 1 and self._own_names[name] not in self._table.factors:
                 (units[name],) = stated
         return Checked(problems=tuple(each.problem for each in mismatches), codes=codes, units=units)
@@ -178,10 +182,10 @@ class Inspection:
             self._groups.add([raw.labels_of(_as_it_is(own)) for own in self._grouping])
 
     def _accepts(self, name: str) -> bool:
-        treatment = self._treatments.get(name)
-        if treatment is None and name in self._recipe.columns:
-            treatment = treatment_of(self._recipe, self._recipe.columns[name])
-        return bool(treatment and treatment.accept) or self._table.options.accepts(name)
+        settings = self._settings.get(name)
+        if settings is None and name in self._recipe.columns:
+            settings = settings_of(self._recipe, self._recipe.columns[name])
+        return bool(settings and settings.accept) or self._table.options.accepts(name)
 
     def _of_shape(self) -> Iterator[Mismatch]:
         for name, columns in self._tests.items():
@@ -202,7 +206,7 @@ class Inspection:
 
     def _of_units(self) -> Iterator[Mismatch]:
         for name in self._observer.inputs.numbers:
-            stated, asked = self._stated_units(name), self._treatments[name].unit
+            stated, asked = self._stated_units(name), self._settings[name].unit
             is_converted = self._own_names[name] in self._table.factors
             wanted = None if is_converted else standard_unit(asked or "")
             if len(stated) > 1 or (stated and wanted and wanted not in stated):
@@ -225,12 +229,12 @@ class Inspection:
 
     def _of_codes(self) -> Iterator[Mismatch]:
         for name, codes in self._codes.items():
-            if merged := merged_codes(codes, self._treatments[name]):
+            if merged := merged_codes(codes, self._settings[name]):
                 yield Mismatch.of(name, "zeros", f"Such as {' and '.join(merged[:2])}.")
 
     def _codebook(self, name: str) -> Mapping[str, str]:
         """A column's value labels by code, where its features follow from the codes."""
-        return read_by_code(self._table.value_labels(self._own_names[name]), self._treatments[name])
+        return read_by_code(self._table.value_labels(self._own_names[name]), self._settings[name])
 
 
 def _as_it_is(own: str) -> str:

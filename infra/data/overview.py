@@ -6,11 +6,11 @@ from decimal import Decimal
 
 import pandas as pd
 
-from securefedyj.infra.data.tables import csv_bytes
+from securefedyj.infra.tables import csv_bytes
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
-from securefedyj_core.recipe_steps.ask import QUARTILES
-from securefedyj_core.steps.quantiles import FoundQuantiles, halvings_for, shortest_decimal
+from securefedyj_core.statistics.quantiles import FoundQuantiles, halvings_for, shortest_decimal
+from securefedyj_core.steps.ask import QUARTILES
 
 DESCRIPTION_FILE = "description.csv"
 DESCRIPTION_COLUMNS = ["kind", "unit", "missing", "q1", "median", "q3", "level", "share", "note"]
@@ -82,8 +82,8 @@ def description_csv(fitted: FittedRecipe) -> bytes:
 
 
 def _described(column: FittedColumn) -> list[list[object]]:
-    treatment, found = column.treatment, column.found
-    start: list[object] = [treatment.kind, treatment.unit or "", found.get("missing_percent")]
+    settings, found = column.settings, column.found
+    start: list[object] = [settings.kind, settings.unit or "", found.get("missing_percent")]
     no_quartiles = [math.nan] * len(QUARTILES)
     if "quartiles" in found:
         return [
@@ -97,7 +97,7 @@ def _described(column: FittedColumn) -> list[list[object]]:
         ]
     if "level_percents" in found:
         shares = ["rare" if percent is None else percent for percent in found["level_percents"]]
-        return [[*start, *no_quartiles, *pair, ""] for pair in zip(treatment.level_names, shares, strict=True)]
+        return [[*start, *no_quartiles, *pair, ""] for pair in zip(settings.level_names, shares, strict=True)]
     return [[*start, *no_quartiles, "", math.nan, "empty" if column.status == "empty" else "withheld"]]
 
 

@@ -7,11 +7,11 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from securefedyj.infra.data.tables import ReadOptions, Table
+from securefedyj.infra.tables import ReadOptions, Table
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
-from securefedyj_core.job.columns import text_fault
 from securefedyj_core.levels import Level, as_number, single_precision_slack
+from securefedyj_core.protocol.columns import text_fault
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.observing import Inputs, Labels, RawRows
 

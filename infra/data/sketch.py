@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from securefedyj.infra.data.tables import Table
-from securefedyj.infra.data.tables.options import Markers
+from securefedyj.infra.tables import Table
+from securefedyj.infra.tables.options import Markers
 from securefedyj_core.arrays import Floats, Words, mixed
 from securefedyj_core.recipe.observing import RawRows
 

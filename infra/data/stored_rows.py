@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from securefedyj.infra.data.tables import Source
-from securefedyj.infra.data.tables.notation import unescape_formulas
+from securefedyj.infra.tables import Source
+from securefedyj.infra.tables.notation import unescape_formulas
 from securefedyj_core.arrays import Bools
 
 CELLS_PER_BATCH = 1 << 22

@@ -10,19 +10,19 @@ import pyarrow as pa
 from securefedyj.infra.data.overview import printed_parameters
 from securefedyj.infra.data.passes import never_interrupt
 from securefedyj.infra.data.raw import RawReader
-from securefedyj.infra.data.tables import Computed, Passed, Table
 from securefedyj.infra.report import Comparison, Report, ReportColumn, Shapes, render_report
 from securefedyj.infra.report.mismatches import Mismatch, as_warnings
 from securefedyj.infra.report.work import work_by_column, work_by_level
+from securefedyj.infra.tables import Computed, Passed, Table
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
 from securefedyj_core.names import match
 from securefedyj_core.recipe import wording
-from securefedyj_core.recipe.applying import Application
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import FittedRecipe, Skip
 from securefedyj_core.recipe.layout import layout, locate
 from securefedyj_core.recipe.splitting import Splitter
+from securefedyj_core.recipe.transformer import Transformer
 
 Format = Literal["csv", "parquet"]
 
@@ -105,7 +105,7 @@ def write_features(
 ) -> Written:
     """The features get the federation's spelling."""
     written = Written([])
-    application = Application(fitted, written.notes.append, options.clip, strict=False)  # the caller refuses
+    application = Transformer(fitted, written.notes.append, options.clip, strict=False)  # the caller refuses
     written.comparison = Comparison(application.columns) if options.compare else None
     written.shapes = Shapes(len(application.numbers)) if options.report else None
     own_names = locate(fitted, application.inputs, table.kinds)
@@ -133,7 +133,7 @@ def write_features(
 
 def write_inverse(table: Table, fitted: FittedRecipe, sink: BinaryIO, file_format: Format) -> Written:
     written = Written([])
-    application = Application(fitted, written.notes.append)
+    application = Transformer(fitted, written.notes.append)
     if application.outputs != list(application.numbers):
         raise InputError(
             "Only numbers can be turned back in a file. For levels and indicators, use `inverse_transform`."
@@ -164,9 +164,9 @@ def report_page(
     counts = written.comparison.counts
     lambdas = printed_parameters(fitted)["lambda"].to_dict()  # with no more digits than are published
     numbers = [
-        ReportColumn(name, float(lambdas[name]) if lambdas.get(name) else None, column.status, column.treatment.unit)
+        ReportColumn(name, float(lambdas[name]) if lambdas.get(name) else None, column.status, column.settings.unit)
         for name, column in counts.columns.items()
-        if column.treatment.is_number and fitted.last_expression(name)
+        if column.settings.is_number and fitted.last_expression(name)
     ]
     seen = as_warnings(written.mismatches) + written.notes  # also what `accept` has settled
     report = Report(

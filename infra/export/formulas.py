@@ -36,7 +36,7 @@ from securefedyj_core.levels import (
 )
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.observing import UNLISTED
-from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.steps.settings import ColumnSettings
 
 LARGEST = 1e200  # a larger value counts as infinite, so that no quotient overflows
 
@@ -46,19 +46,19 @@ def features(fitted: FittedRecipe) -> dict[str, Formula]:
     definition, speller = fitted.definition, Speller(fitted.known)
     is_refused = {}
     for name, column in fitted.applied_columns.items():
-        treatment = column.treatment
-        if treatment.is_number:
-            cell = _observed_number(name, treatment, is_private=fitted.privacy is not None)
+        settings = column.settings
+        if settings.is_number:
+            cell = _observed_number(name, settings, is_private=fitted.privacy is not None)
             value = finite(cell)
-        elif treatment.has_levels:
-            cell = value = _observed_position(name, treatment)
+        elif settings.has_levels:
+            cell = value = _observed_position(name, settings)
             is_unlisted = named(value < 0.0)
-            if treatment.unlisted == "refuse":
+            if settings.unlisted == "refuse":
                 is_refused[name] = is_unlisted
             else:
-                cell = value = named(where(is_unlisted, MISSING if treatment.other is None else treatment.other, value))
+                cell = value = named(where(is_unlisted, MISSING if settings.other is None else settings.other, value))
         else:
-            cell = value = where(_lacks_a_value(name, treatment), MISSING, 0.0)
+            cell = value = where(_lacks_a_value(name, settings), MISSING, 0.0)
         speller.keep(definition.observed, name, value)
         speller.keep(definition.gaps, name, where(is_missing(cell), 1.0, 0.0))
 
@@ -76,18 +76,18 @@ def finite(value: Formula) -> Formula:
     return named(where(apply("abs", value) > LARGEST, MISSING, value))
 
 
-def _observed_number(name: str, treatment: Treatment, is_private: bool) -> Formula:
+def _observed_number(name: str, settings: ColumnSettings, is_private: bool) -> Formula:
     """`transform` refuses a word, so here it stays too large to give a feature. After a private fit it is missing."""
-    words = tuple(spelled(marker) for marker in treatment.missing if as_number(marker) is None)
-    singles = tuple(single for marker in treatment.numeric_markers if (single := in_single_precision(marker)) != marker)
-    value = without_markers(Number(name, words, singles), treatment.numeric_markers)
-    if not treatment.valid:
+    words = tuple(spelled(marker) for marker in settings.missing if as_number(marker) is None)
+    singles = tuple(single for marker in settings.numeric_markers if (single := in_single_precision(marker)) != marker)
+    value = without_markers(Number(name, words, singles), settings.numeric_markers)
+    if not settings.valid:
         return value
-    low, high = treatment.tolerated
+    low, high = settings.tolerated
     is_invalid = (value < max(low, -LARGEST)) | (value > min(high, LARGEST))
     within = value
-    if treatment.tolerated != treatment.valid:
-        within = clamped(value, max(treatment.valid[0], -LARGEST), min(treatment.valid[1], LARGEST))
+    if settings.tolerated != settings.valid:
+        within = clamped(value, max(settings.valid[0], -LARGEST), min(settings.valid[1], LARGEST))
     return named(where(is_invalid, MISSING if is_private else where(apply("=", value, WORD), WORD, MISSING), within))
 
 
@@ -101,25 +101,25 @@ def without_markers(value: Formula, markers: Sequence[float]) -> Formula:
     return named(where(reduce(or_, tests), MISSING, value))
 
 
-def _lacks_a_value(name: str, treatment: Treatment) -> Formula:
+def _lacks_a_value(name: str, settings: ColumnSettings) -> Formula:
     spellings = [
         Spelling(canonical(marker), "padded") if is_numeral(marker) else spelling
-        for marker in treatment.missing
+        for marker in settings.missing
         for spelling in spellings_of([marker])
     ]
     return reduce(or_, (Holds(name, spelling) for spelling in spellings), IsBlank(name))
 
 
-def _observed_position(name: str, treatment: Treatment) -> Formula:
+def _observed_position(name: str, settings: ColumnSettings) -> Formula:
     """UNLISTED where the cell is no level, and has a value."""
-    markers = set(map(canonical, treatment.missing))
-    found = [(each, at) for each, at in treatment.finder.spellings.items() if canonical(each.text) not in markers]
+    markers = set(map(canonical, settings.missing))
+    found = [(each, at) for each, at in settings.finder.spellings.items() if canonical(each.text) not in markers]
     tests = defaultdict(list)
     for spelling, position in found:
         tests[position].append(Holds(name, spelling))
     # At most one term is not 0.
     terms = [where(reduce(or_, own), position + 1.0, 0.0) for position, own in tests.items()]
-    no_level = where(_lacks_a_value(name, treatment), MISSING, UNLISTED)
+    no_level = where(_lacks_a_value(name, settings), MISSING, UNLISTED)
     if not terms:
         return named(no_level)
     from_one = named(total(terms))

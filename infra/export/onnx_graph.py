@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from securefedyj.infra.data.tables import MISSING_MARKERS
 from securefedyj.infra.export.formulas import features
+from securefedyj.infra.tables import MISSING_MARKERS
 from securefedyj_core.errors import InputError
 from securefedyj_core.expressions.formulas import Computation, Constant, Formula, Holds, IsBlank, Number
 from securefedyj_core.levels import Spelling, as_number, is_numeral
@@ -133,12 +133,12 @@ class _OwnGraph(Graph):
 
 def _is_text(name: str, fitted: FittedRecipe) -> bool:
     """A column with levels is numbers if their values tell them apart. One without is as the centers had it."""
-    treatment = fitted.columns[name].treatment
-    if not treatment.levels:
+    settings = fitted.columns[name].settings
+    if not settings.levels:
         return name in fitted.texts
-    spellings = treatment.finder.spellings
+    spellings = settings.finder.spellings
     numbers = {at for (text, how), at in spellings.items() if how != "text" and as_number(text) is not None}
-    listed = {at: level for at, level in enumerate(treatment.levels) if at != treatment.other}
+    listed = {at: level for at, level in enumerate(settings.levels) if at != settings.other}
     return any(at not in numbers or not is_numeral(level) for at, level in listed.items())
 
 

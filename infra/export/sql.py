@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
-from securefedyj.infra.data.tables import MISSING_MARKERS
+from securefedyj.infra.tables import MISSING_MARKERS
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.expressions.formulas import WORD, Computation, Constant, Formula, Holds, IsBlank, Number
 from securefedyj_core.levels import PADDED, Spelling, as_number

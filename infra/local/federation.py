@@ -8,7 +8,6 @@ from typing import Any
 
 import tomlkit
 
-from securefedyj.infra.data.tables import LocalFile
 from securefedyj.infra.local.processes import Process
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.site import keys
@@ -16,7 +15,8 @@ from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, READY
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.templates import init_site
 from securefedyj.infra.storage.s3 import S3Store
-from securefedyj_core.channel.identity import COORDINATOR, Member, Roster
+from securefedyj.infra.tables import LocalFile
+from securefedyj_core.protocol.identity import COORDINATOR, Member, Roster
 
 NO_POLICY = dict(Policy.off())
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from securefedyj.infra.report.counts import CellCounts
 from securefedyj.infra.report.mismatches import Mismatch
 from securefedyj.infra.report.rules import collapsed, lopsided, mismatched_numbers
 from securefedyj.infra.report.sample import Sample
+from securefedyj.infra.report.work import CellCounts
 from securefedyj_core.arrays import Floats
-from securefedyj_core.job.stops import Cause
+from securefedyj_core.protocol.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
 from securefedyj_core.recipe.observing import Observed, RawRows
 
@@ -20,7 +20,7 @@ class Comparison:
     def __init__(self, columns: Mapping[str, FittedColumn]) -> None:
         """`columns` are those that the rows are observed for, in that order."""
         self._columns = columns
-        self._numbers = {name: column for name, column in columns.items() if column.treatment.is_number}
+        self._numbers = {name: column for name, column in columns.items() if column.settings.is_number}
         self._sample = Sample(len(self._numbers))
         self.counts = CellCounts(columns)
 
@@ -44,13 +44,13 @@ class Comparison:
     def _flattened(self, values: Floats) -> Iterator[Mismatch]:
         for (name, column), own in zip(self._numbers.items(), values, strict=True):
             low, high = column.clamp or (0, 1)
-            least, largest = column.treatment.tolerated
+            least, largest = column.settings.tolerated
             if low == high and (differing := np.count_nonzero((own != low) & (own >= least) & (own <= largest))):
                 yield Mismatch.of(name, "flattened", f"{differing:,} of its values here differ from that one.")
 
     def _unlisted(self) -> Iterator[Mismatch]:
         for (name, column), unlisted in zip(self._columns.items(), self.counts.rejected.tolist(), strict=True):
-            if unlisted and column.treatment.has_levels and column.treatment.unlisted == "refuse":
+            if unlisted and column.settings.has_levels and column.settings.unlisted == "refuse":
                 examples = ", ".join(f'"{label:.40}"' for label in self.counts.unlisted_examples[name])
-                cause: Cause = "unlisted" if column.treatment.levels else "flag"
+                cause: Cause = "unlisted" if column.settings.levels else "flag"
                 yield Mismatch.of(name, cause, f"{unlisted:,} of {self.counts.rows:,} rows, such as {examples}.")

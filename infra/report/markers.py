@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from securefedyj.infra.report.ordered import TAIL, TAILS_APART, Ordered
+from securefedyj.infra.report.sample import TAIL, TAILS_APART, Ordered
 from securefedyj_core.arrays import Bools, Floats
 
 LEAST_REPEATS = 3

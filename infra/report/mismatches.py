@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from securefedyj.infra.report.units import in_words
 from securefedyj_core.errors import SuspectValues, listed
-from securefedyj_core.job.stops import WORDS, Cause, Problem, refusal
+from securefedyj_core.protocol.stops import WORDS, Cause, Problem, refusal
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from securefedyj.infra.report.moments import Moments, position
+from securefedyj.infra.report.shapes import Moments, position
 from securefedyj_core.arrays import Floats
 
 WIDTH, HEIGHT = 240, 120

@@ -8,7 +8,7 @@ import numpy as np
 
 from securefedyj.infra.report.shapes import Shapes
 from securefedyj_core.arrays import Floats
-from securefedyj_core.steps.screen import SHORT_SCORE
+from securefedyj_core.statistics.screen import SHORT_SCORE
 
 JUDGED = ("optimum", "limit", "kept")  # the statuses whose outputs have a shape
 LEAST_FOR_A_SCORE = 2 * SHORT_SCORE  # in fewer values, few different ones can be chance

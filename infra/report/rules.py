@@ -15,14 +15,14 @@ import numpy as np
 
 from securefedyj.infra.report import markers, units
 from securefedyj.infra.report.mismatches import Mismatch
-from securefedyj.infra.report.ordered import TAIL, TAILS_APART, Ordered
-from securefedyj.infra.report.yardstick import Yardsticks
+from securefedyj.infra.report.reference_scale import ReferenceScales
+from securefedyj.infra.report.sample import TAIL, TAILS_APART, Ordered
 from securefedyj_core.arrays import Bools, Floats
-from securefedyj_core.job.stops import Cause
+from securefedyj_core.protocol.stops import Cause
 from securefedyj_core.recipe.fitted import FittedColumn
-from securefedyj_core.recipe_steps.scale import Scale
-from securefedyj_core.secure.step import POWER
-from securefedyj_core.statistics.power.transform import NamedTransform, Transform
+from securefedyj_core.statistics.statistic import POWER
+from securefedyj_core.steps.scale import Scale
+from securefedyj_core.summaries.power.transform import NamedTransform, Transform
 
 LEAST_VALUES = 20  # fewer can show only a gross fault
 FEWEST_VALUES = 10  # fewer can look like anything
@@ -80,7 +80,7 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     rows = {
         name: row
         for row, (name, column) in enumerate(columns.items())
-        if column.treatment.step(Scale).scale == "none" and column.lambda_ is not None and column.status != "constant"
+        if column.settings.step(Scale).scale == "none" and column.lambda_ is not None and column.status != "constant"
     }
     if not rows:
         return []
@@ -101,7 +101,7 @@ def lopsided(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismat
     rest, and λ tells its size. The others' values then come out lopsided, as no fit of values like theirs leaves them.
     """
     powers = {
-        row: (name, column.power, column.treatment.tolerated)
+        row: (name, column.power, column.settings.tolerated)
         for row, (name, column) in enumerate(columns.items())
         if column.power and column.lambda_ is not None
         if not (column.standard or column.clamp)
@@ -133,29 +133,29 @@ class _Rules:
         self._names, self._columns = list(columns), list(columns.values())
         self._all = Ordered.of(values)
         self._valid = self._all
-        if any(column.treatment.valid for column in self._columns):
-            ranges = np.array([column.treatment.tolerated for column in self._columns])
+        if any(column.settings.valid for column in self._columns):
+            ranges = np.array([column.settings.tolerated for column in self._columns])
             self._valid = self._all.between(*np.nan_to_num(ranges).T)
         self._is_mostly_invalid = self._valid.count < self._all.count / 2
 
-        yardsticks = Yardsticks(self._columns)
+        scales = ReferenceScales(self._columns)
         low, median, high = (self._valid.quantile(share) for share in (TAIL, 0.5, 1 - TAIL))
-        z_low, z_median, z_high = yardsticks.z(np.column_stack([low, median, high])).T
+        z_low, z_median, z_high = scales.z(np.column_stack([low, median, high])).T
         self._median, self._z_median = median, z_median
-        self._z_of_zero = yardsticks.z(np.zeros((len(columns), 1)))[:, 0]
+        self._z_of_zero = scales.z(np.zeros((len(columns), 1)))[:, 0]
         isolated = markers.isolated_markers(self._valid)
         self._markers = {index: marker for index, marker in isolated.items() if not self._may_be_real(index, marker)}
-        has_spread = yardsticks.has_spread
+        has_spread = scales.has_spread
         has_lambda = np.array([column.lambda_ is not None for column in self._columns])
         with np.errstate(all="ignore"):
             self._own_spread = (z_high - z_low) / TAILS_APART
             distance = np.abs(z_median)
             is_in_the_smaller_group = np.where(has_spread, distance >= SMALLER_GROUP, distance > 0)
-            is_in_the_smaller_group &= np.sign(z_median) != yardsticks.side_of_most
+            is_in_the_smaller_group &= np.sign(z_median) != scales.side_of_most
             self._is_apart = is_in_the_smaller_group & (distance >= APART * self._own_spread)
             self._is_a_little_apart = is_in_the_smaller_group & (distance >= APART_BY_A_USUAL_FACTOR * self._own_spread)
             self._is_far_apart = is_in_the_smaller_group & (distance >= FAR_APART * self._own_spread)
-            self._is_off_center = has_spread & (low > 0) & self._lies_off_center(yardsticks)
+            self._is_off_center = has_spread & (low > 0) & self._lies_off_center(scales)
         self._is_far = has_spread & (distance >= FAR)
         # Without a λ, long tails are to be expected, and they inflate the std.
         is_unclamped = np.array([column.clamp is None for column in self._columns])
@@ -195,12 +195,12 @@ class _Rules:
             is_gross or marker < 0 or marker in markers.UNMISTAKABLE or NEVER_ZERO.fullmatch(self._names[index])
         )
 
-    def _lies_off_center(self, yardsticks: Yardsticks) -> Bools:
+    def _lies_off_center(self, scales: ReferenceScales) -> Bools:
         """With a mean d and a variance v here and elsewhere, this group has (1 - v) / (d² + 1 - v) of all rows."""
-        z = yardsticks.z(np.column_stack([self._valid.quantile(share) for share in units.STAND_INS]))
+        z = scales.z(np.column_stack([self._valid.quantile(share) for share in units.STAND_INS]))
         mean, variance = z.mean(axis=1), z.var(axis=1)
         is_the_smaller_group = mean**2 >= SMALLER_GROUP * (1 - variance)
-        is_the_smaller_group &= np.sign(mean) != yardsticks.side_of_most
+        is_the_smaller_group &= np.sign(mean) != scales.side_of_most
         least = np.maximum(OFF_CENTER, STANDARD_ERRORS / np.sqrt(self._valid.count))
         return np.asarray(is_the_smaller_group & (np.abs(mean) >= least))
 
@@ -221,8 +221,8 @@ class _Rules:
 
     def _mostly_invalid(self, index: int) -> Mismatch:
         name, column, values = self._names[index], self._columns[index], self._all.column(index)
-        assert column.treatment.valid
-        low, high = column.treatment.tolerated
+        assert column.settings.valid
+        low, high = column.settings.tolerated
         invalid = values[(values < low) | (values > high)]
         if invalid[0] == invalid[-1] and markers.has_a_markers_form(invalid[:1])[0]:
             return self._marker(index, invalid[0], "invalid marker")
@@ -312,5 +312,5 @@ def _is_a_flag(column: FittedColumn) -> bool:
     """If the pooled values are all 0 or 1, their quantiles are too, and z(0) · z(1) = -1 whatever their shares."""
     if column.standard is None:
         return set(column.quantiles.values()) <= {0, 1}
-    z_of_zero, z_of_one = Yardsticks([column]).z(np.array([[0.0, 1.0]]))[0]
+    z_of_zero, z_of_one = ReferenceScales([column]).z(np.array([[0.0, 1.0]]))[0]
     return math.isclose(z_of_zero * z_of_one, -1, rel_tol=FLAG_TOLERANCE)

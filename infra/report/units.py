@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from securefedyj.infra.report.yardstick import Yardsticks, quantiles_of
+from securefedyj.infra.report.reference_scale import ReferenceScales, quantiles_of
 from securefedyj_core.arrays import Floats
 from securefedyj_core.recipe.fitted import FittedColumn
 
@@ -117,7 +117,7 @@ def _from_mean_and_std(column: FittedColumn, values: Floats) -> float:
     Suppose that the others have these values times f. Their z and ours must together have mean 0, which gives our
     share of the rows, and variance 1, which gives f. For a table that was not in the fit, the share comes out near 0.
     """
-    yardstick = Yardsticks([column])
+    yardstick = ReferenceScales([column])
     stand_ins = np.quantile(values, STAND_INS)
     with np.errstate(all="ignore"):
         own = yardstick.z(stand_ins[None])[0]

@@ -1,11 +1,75 @@
-"""What a recipe did to each column at this center, as the page shows it."""
+"""What a recipe did to each column at this center: the counts, and how the page shows them."""
 
 import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from securefedyj.infra.report.counts import CellCounts
+import numpy as np
+
+from securefedyj_core.arrays import Floats, Ints
 from securefedyj_core.levels import spelled
-from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
+from securefedyj_core.recipe.observing import Observed, RawRows, unlisted_cells
+
+# How many of a center's values each step of a recipe touched.
+
+MOST_EXAMPLES = 5
+
+
+class CellCounts:
+    """Exact, with one entry for each of the columns. The examples are cells, so this must not leave the center."""
+
+    def __init__(self, columns: Mapping[str, FittedColumn]) -> None:
+        self.columns = columns
+        self.rows = 0
+        self.usable = np.zeros(len(columns), np.int64)
+        self.rejected = np.zeros(len(columns), np.int64)  # outside `valid`, or not among the levels
+        self.touched: dict[str, Counter[str]] = defaultdict(Counter)  # by what a step did, and then by column
+        self.of_levels = {
+            name: np.zeros(len(column.settings.level_names), np.int64)
+            for name, column in columns.items()
+            if column.settings.has_levels
+        }
+        self.unlisted_examples: dict[str, list[str]] = {}
+
+    def add(self, raw: RawRows, observed: Observed) -> None:
+        self.rows += raw.count
+        self.usable += raw.count - np.count_nonzero(np.isnan(observed.values), axis=1)
+        self.rejected += observed.rejected
+        for index, name in enumerate(self.columns):
+            if name in self.of_levels:
+                self._add_levels(name, observed.values[index])
+                if observed.rejected[index]:
+                    self._add_unlisted(name, raw)
+
+    def add_touched(self, what: str, names: Sequence[str], counts: Ints) -> None:
+        self.touched[what].update(dict(zip(names, counts.tolist(), strict=True)))
+
+    def merge(self, other: "CellCounts") -> None:
+        self.rows += other.rows
+        self.usable += other.usable
+        self.rejected += other.rejected
+        for what, touched in other.touched.items():
+            self.touched[what].update(touched)
+        for name, counts in other.of_levels.items():
+            self.of_levels[name] += counts
+        for name, labels in other.unlisted_examples.items():
+            self._keep_examples(name, labels)
+
+    def _add_levels(self, name: str, positions: Floats) -> None:
+        counts = self.of_levels[name]
+        counts += np.bincount(positions[~np.isnan(positions)].astype(np.int64), minlength=len(counts))
+
+    def _add_unlisted(self, name: str, raw: RawRows) -> None:
+        self._keep_examples(name, unlisted_cells(raw.labels_of(name), self.columns[name].settings))
+
+    def _keep_examples(self, name: str, labels: list[str]) -> None:
+        """The first in alphabetical order, so that the order of the chunks does not matter."""
+        self.unlisted_examples[name] = sorted({*self.unlisted_examples.get(name, ()), *labels})[:MOST_EXAMPLES]
+
+
+# What a recipe did to each column at this center, as the page shows it.
 
 KINDS = {"passthrough": "passes through", "drop": "dropped"}
 
@@ -35,19 +99,19 @@ def work_by_column(counts: CellCounts, fitted: FittedRecipe) -> list[ColumnWork]
     """Where all columns go through the same steps, only those in which there is something to count."""
     works = []
     for index, (name, column) in enumerate(counts.columns.items()):
-        treatment = column.treatment
+        settings = column.settings
         usable, rejected = int(counts.usable[index]), int(counts.rejected[index])
         touched = {what: by_column.get(name) for what, by_column in sorted(counts.touched.items())}
         if not column.is_fitted or (fitted.recipe.in_place and usable == counts.rows and not any(touched.values())):
             continue
         work = ColumnWork(
             name=name,
-            unit=treatment.unit,
+            unit=settings.unit,
             steps=", ".join(_steps(fitted, name)),
             usable=usable,
             missing=counts.rows - usable - rejected,
-            invalid=rejected if treatment.valid else None,
-            unlisted=rejected if treatment.has_levels else None,
+            invalid=rejected if settings.valid else None,
+            unlisted=rejected if settings.has_levels else None,
             touched=touched,
         )
         works.append(work)
@@ -57,16 +121,16 @@ def work_by_column(counts: CellCounts, fitted: FittedRecipe) -> list[ColumnWork]
 def work_by_level(counts: CellCounts) -> list[LevelWork]:
     works = []
     for name, of_levels in counts.of_levels.items():
-        pairs = list(zip(counts.columns[name].treatment.level_names, of_levels.tolist(), strict=True))
+        pairs = list(zip(counts.columns[name].settings.level_names, of_levels.tolist(), strict=True))
         works.append(LevelWork(name, pairs, counts.unlisted_examples.get(name, [])))
     return works
 
 
 def _steps(fitted: FittedRecipe, name: str) -> list[str]:
-    treatment = fitted.columns[name].treatment
-    steps = [] if treatment.is_number else [KINDS.get(treatment.kind, treatment.kind)]
-    if treatment.missing:
-        steps.append(f"{' or '.join(map(spelled, treatment.missing))} is missing")
-    if treatment.valid and any(map(math.isfinite, treatment.valid)):
-        steps.append(f"valid from {treatment.valid[0]:g} to {treatment.valid[1]:g}")
+    settings = fitted.columns[name].settings
+    steps = [] if settings.is_number else [KINDS.get(settings.kind, settings.kind)]
+    if settings.missing:
+        steps.append(f"{' or '.join(map(spelled, settings.missing))} is missing")
+    if settings.valid and any(map(math.isfinite, settings.valid)):
+        steps.append(f"valid from {settings.valid[0]:g} to {settings.valid[1]:g}")
     return steps + fitted.definition.words(fitted.known, name)

@@ -8,9 +8,9 @@ from securefedyj.infra.site.certificate import sha256
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.history import History
 from securefedyj.infra.site.notices import VersionToApply
-from securefedyj_core.channel.identity import COORDINATOR, Roster
 from securefedyj_core.errors import InputError, PolicyError, ProtocolError
-from securefedyj_core.job.job import Job
+from securefedyj_core.protocol.identity import COORDINATOR, Roster
+from securefedyj_core.protocol.job import Job
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 
 FIRST_RELEASE_TERMS = ("columns", "exclude", "standardize", "max_abs")

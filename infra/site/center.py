@@ -13,28 +13,28 @@ from securefedyj.infra.data.cluster import ClusterDataset
 from securefedyj.infra.data.dataset import Dataset
 from securefedyj.infra.data.features import MANIFEST_FILE, REPORT_FILE, Manifest, Output, Staging
 from securefedyj.infra.data.overview import DESCRIPTION_FILE, description_csv
+from securefedyj.infra.data.passes import faults
 from securefedyj.infra.data.raw import HasMarkers
-from securefedyj.infra.data.rows import faults
-from securefedyj.infra.data.tables import LocalFile, Source
 from securefedyj.infra.data.writing import report_page
 from securefedyj.infra.site.application import certified_parameters, own_parameters
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.certificate import Statement, sha256
-from securefedyj.infra.site.commit import Outcome, Promise, Turn, Write, writing
+from securefedyj.infra.site.commit import Outcome, PreparedCommit, Turn, Write, writing
 from securefedyj.infra.site.config import SPOOL, CenterConfig
 from securefedyj.infra.site.contribution import Contribution
 from securefedyj.infra.site.erased import ErasedPatients
 from securefedyj.infra.site.failures import RedactedError, cleaning_up
 from securefedyj.infra.site.guards.upgrade import upgrade_state
 from securefedyj.infra.site.history import History, Traffic
-from securefedyj.infra.site.holdings import BRIEF_PATIENCE, Holdings
 from securefedyj.infra.site.job import SiteJob
 from securefedyj.infra.site.notices import RECEIPT_BYTES, Briefing, Presence, Receipt, Settlement, VersionToApply, Vote
 from securefedyj.infra.site.probes import probe_output
-from securefedyj_core.channel.identity import COORDINATOR, Roster
+from securefedyj.infra.site.stored_outputs import BRIEF_PATIENCE, StoredOutputs
+from securefedyj.infra.tables import LocalFile, Source
 from securefedyj_core.errors import InputError, PolicyError, ProtocolError, SecureFedYJError
-from securefedyj_core.exchange import Exchange, Purpose, Steps
-from securefedyj_core.job.job import Job
+from securefedyj_core.exchange import Exchange, Purpose, Rounds
+from securefedyj_core.protocol.identity import COORDINATOR, Roster
+from securefedyj_core.protocol.job import Job
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.stored import PARAMETERS_FILE, decode, encode
 from securefedyj_core.records import Record
@@ -81,7 +81,7 @@ class Center(SiteJob):
         self._contribution = Contribution(config, self.protocol, self.mailbox, self._record, self._warn)
         self._dataset_name = job.dataset or ""  # only a check can lack one
         self._spool: Path = config.state / SPOOL / f"{job.id} {self._dataset_name}"
-        self._holdings = Holdings(config, self._dataset_name, job.deadline, self.mailbox.check)
+        self._holdings = StoredOutputs(config, self._dataset_name, job.deadline, self.mailbox.check)
         self._turn = Turn(config.state, self._dataset_name)
         self._has_turn = False
         self._has_voted = False
@@ -245,15 +245,15 @@ class Center(SiteJob):
             log.info("%s: %s", self.job.dataset, fault)
         return self._dataset
 
-    def _stage(self) -> Promise:
+    def _stage(self) -> PreparedCommit:
         version = self.job.version or self.job.id
         folder = None
         if self._dataset and self._parameters and (output := self._holdings.output):
             folder = output.new_folder(version)
             staging = Staging(output.store, self._dataset_name, self.job.id)
             self._write_features(self._dataset, self._parameters, staging)
-        return Promise(
-            format_version=Promise.NEWEST_VERSION,
+        return PreparedCommit(
+            format_version=PreparedCommit.NEWEST_VERSION,
             job=self.job.id,
             dataset=self._dataset_name,
             version=version,
@@ -305,12 +305,12 @@ class Center(SiteJob):
         with cleaning_up("remove the staged features"):
             promise = self.history.promise(self._dataset_name)
             if promise is None or promise.job == self.job.id:
-                Holdings(self._config, self._dataset_name, BRIEF_PATIENCE).drop()
+                StoredOutputs(self._config, self._dataset_name, BRIEF_PATIENCE).drop()
 
     def _tell_coordinator(self, notice: Record, least_bytes: int = 0) -> None:
         self.mailbox.run(self.protocol.tell_coordinator(notice.model_dump_json().encode().ljust(least_bytes)))
 
-    def _hear_coordinator(self) -> Steps[bytes]:
+    def _hear_coordinator(self) -> Rounds[bytes]:
         coordinator = self.roster.committee.coordinator
         inbox = yield Exchange(Purpose.NOTICE, {coordinator: None})
         return bytes(inbox[coordinator])

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
-from securefedyj_core.channel.identity import Member, Name, Roster
 from securefedyj_core.errors import InputError, listed
-from securefedyj_core.job.job import Job
+from securefedyj_core.protocol.identity import Member, Name, Roster
+from securefedyj_core.protocol.job import Job
 from securefedyj_core.records import JobId, Record, Versioned, canonical_json
 
 CERTIFICATE_FILE = "certificate.json"

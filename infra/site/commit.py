@@ -1,7 +1,7 @@
 """The end of a job is one commit. These are its rules, and every write that it makes.
 
 1. Jobs on one dataset take turns, at the coordinator and at each center.
-2. A center writes its features out of sight, notes a `Promise`, and votes. In a fit, its vote is its signature.
+2. A center writes its features out of sight, notes a `PreparedCommit`, and votes. In a fit, its vote is its signature.
 3. With every vote in hand, the coordinator writes the `Outcome`. That one write is the commit.
 4. Told the outcome, each site keeps its promise. Each write of that can be repeated.
 5. A center that has voted never decides alone. If it hears neither the outcome nor that the coordinator gave up,
@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from securefedyj.infra.data.features import Folder
 from securefedyj.infra.site.certificate import Certificate, Sha256, Statement
-from securefedyj_core.channel.identity import Name
+from securefedyj_core.protocol.identity import Name
 from securefedyj_core.records import JobId, Versioned
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class Outcome(Versioned):
     certificate: Certificate | None  # of the version; fits of the first release have none
 
 
-class Promise(Versioned):
+class PreparedCommit(Versioned):
     """All that a site needs to finish a job after a restart."""
 
     NEWEST_VERSION = 2

@@ -7,18 +7,18 @@ from typing import Any, Literal, Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, model_validator
 
-from securefedyj.infra.data.config import DatasetConfig
+from securefedyj.infra.data.dataset import DatasetConfig
 from securefedyj.infra.site import keys
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.toml import load_toml
 from securefedyj.infra.storage.locations import LocalPath, s3_store
 from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Store
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
-from securefedyj_core.channel.identity import COORDINATOR, Member, Name, Roster
 from securefedyj_core.errors import InputError
-from securefedyj_core.job.job import DEFAULT_DEADLINE, CandidateCount, Deadline, MaxAbs
+from securefedyj_core.protocol.identity import COORDINATOR, Member, Name, Roster
+from securefedyj_core.protocol.job import DEFAULT_DEADLINE, CandidateCount, Deadline, MaxAbs
 from securefedyj_core.records import Versioned
-from securefedyj_core.secure.step import DEFAULT_CANDIDATES
+from securefedyj_core.statistics.statistic import DEFAULT_CANDIDATES
 
 CENTER_FILE = "center.toml"
 COORDINATOR_FILE = "coordinator.toml"

@@ -9,8 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from securefedyj.infra.data.checking import stops_in
-from securefedyj.infra.data.config import DatasetConfig
-from securefedyj.infra.data.dataset import Dataset
+from securefedyj.infra.data.dataset import Dataset, DatasetConfig
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.failures import cleaning_up
 from securefedyj.infra.site.guards.approvals import Approvals, DatasetRequest
@@ -20,10 +19,10 @@ from securefedyj.infra.site.guards.state import Counters
 from securefedyj.infra.site.rehearsal import check_terms, rules_of
 from securefedyj.infra.storage.mailbox import Mailbox
 from securefedyj_core.errors import ContradictedFit
-from securefedyj_core.job.confirmation import Confirmation, Obstacle, in_words
-from securefedyj_core.job.declaration import Rules
-from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.stops import Checked
+from securefedyj_core.protocol.confirmation import Confirmation, Obstacle, in_words
+from securefedyj_core.protocol.declaration import Rules
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.stops import Checked
 from securefedyj_core.recipe.fitted import FittedRecipe
 
 

@@ -8,19 +8,19 @@ from enum import Enum, auto
 from typing import Any, TypeVar
 
 from securefedyj.infra.site.certificate import Certificate, Statement, sha256
-from securefedyj.infra.site.commit import Outcome, Promise, Write, writing
+from securefedyj.infra.site.commit import Outcome, PreparedCommit, Write, writing
 from securefedyj.infra.site.config import CoordinatorConfig
 from securefedyj.infra.site.failures import RedactedError
 from securefedyj.infra.site.history import run_record
 from securefedyj.infra.site.job import SiteJob
 from securefedyj.infra.site.notices import Briefing, Presence, Receipt, Served, VersionToApply, Vote
 from securefedyj.infra.site.recovery import settle_own_promise
-from securefedyj_core.channel.session import MAX_NOTICE_BYTES
 from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError, blamed_on, listed
-from securefedyj_core.exchange import Exchange, Purpose, Steps
-from securefedyj_core.job.confirmation import Obstacle
-from securefedyj_core.job.job import Job
+from securefedyj_core.exchange import Exchange, Purpose, Rounds
 from securefedyj_core.privacy.noise import require_opendp
+from securefedyj_core.protocol.confirmation import Obstacle
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.session import MAX_NOTICE_BYTES
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.stored import encode
 from securefedyj_core.records import Record
@@ -220,8 +220,8 @@ class Coordinator(SiteJob):
         )
 
     def _promise(self, statement: Statement) -> None:
-        promise = Promise(
-            format_version=Promise.NEWEST_VERSION,
+        promise = PreparedCommit(
+            format_version=PreparedCommit.NEWEST_VERSION,
             job=self.job.id,
             dataset=self._dataset,
             version=self.job.id,
@@ -274,7 +274,7 @@ class Coordinator(SiteJob):
         return notices
 
 
-def _announce(notice: Record) -> Steps[None]:
+def _announce(notice: Record) -> Rounds[None]:
     yield Exchange(Purpose.NOTICE, {}, broadcast=notice.model_dump_json().encode())
 
 

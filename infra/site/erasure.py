@@ -26,7 +26,6 @@ from securefedyj.infra.data.features import (
     staging_folder,
     version_of,
 )
-from securefedyj.infra.data.tables import Source, Table
 from securefedyj.infra.data.writing import FEATURES
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.commit import Turn
@@ -34,6 +33,7 @@ from securefedyj.infra.site.config import OWN_LOG, SPOOL, CenterConfig
 from securefedyj.infra.site.erased import ErasedPatients, Spelling, distinct_cells, spelled
 from securefedyj.infra.site.guards.upgrade import upgrade_state
 from securefedyj.infra.site.history import History
+from securefedyj.infra.tables import Source, Table
 from securefedyj_core.errors import InputError, SecureFedYJError, listed
 from securefedyj_core.names import match
 from securefedyj_core.recipe.roles import patient_column
@@ -209,7 +209,7 @@ class _Folder:
 
     def id_column(self, column: str) -> str | None:
         """Its name here. None if it was dropped or transformed."""
-        numbers = [name for name, each in self._fitted.columns.items() if each.is_fitted and each.treatment.is_number]
+        numbers = [name for name, each in self._fitted.columns.items() if each.is_fitted and each.settings.is_number]
         return None if match([column], numbers) else match([column], self.columns).get(column)
 
     def distinct(self, column: str) -> set[str]:

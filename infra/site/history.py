@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from securefedyj.infra.data.features import LATEST, LATEST_FILE, Pointer, is_version, read_record
 from securefedyj.infra.site.certificate import CERTIFICATE_FILE, Certificate
-from securefedyj.infra.site.commit import Outcome, Promise, Write, writing
+from securefedyj.infra.site.commit import Outcome, PreparedCommit, Write, writing
 from securefedyj.infra.storage.folders import LocalStore
-from securefedyj_core.channel.session import Session
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.session import Session
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.stored import PARAMETERS_FILE, decode
 from securefedyj_core.records import Record
@@ -159,15 +159,15 @@ class History:
     def record_outcome(self, outcome: Outcome) -> None:
         self._store.put(f"outcomes/{outcome.dataset}.json", outcome.model_dump_json().encode())
 
-    def promise(self, dataset: str) -> Promise | None:
+    def promise(self, dataset: str) -> PreparedCommit | None:
         key = f"promises/{dataset}.json"
-        return read_record(Promise, self._store, key, f"state/{key}", "Delete it, and then fit or apply again.")
+        return read_record(PreparedCommit, self._store, key, f"state/{key}", "Delete it, and then fit or apply again.")
 
-    def make_promise(self, promise: Promise) -> None:
+    def make_promise(self, promise: PreparedCommit) -> None:
         with writing(Write.PROMISE):
             self._store.put(f"promises/{promise.dataset}.json", promise.model_dump_json().encode())
 
-    def keep_version(self, promise: Promise, outcome: Outcome) -> None:
+    def keep_version(self, promise: PreparedCommit, outcome: Outcome) -> None:
         """The certificate comes first, so that new parameters are never found without it."""
         folder = f"versions/{promise.version}"
         if promise.parameters_file is not None and outcome.certificate:

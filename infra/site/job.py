@@ -6,9 +6,9 @@ from securefedyj.infra.site.certificate import Statement
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.history import History
 from securefedyj.infra.storage.mailbox import Mailbox
-from securefedyj_core.channel.identity import Roster
-from securefedyj_core.job.job import Job
-from securefedyj_core.job.participant import Participant
+from securefedyj_core.protocol.identity import Roster
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.participant import Participant
 
 
 class SiteJob:

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj.infra.storage.files import read_bounded, write_whole
-from securefedyj_core.channel.identity import Member, Roster
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import Member, Roster
 from securefedyj_core.records import Versioned
 
 MAX_FILE_BYTES = 1 << 16

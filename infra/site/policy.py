@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from securefedyj.infra.site.toml import load_toml
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError
-from securefedyj_core.job.declaration import Count
+from securefedyj_core.protocol.declaration import Count
 from securefedyj_core.records import Record
 
 MAX_CHANGED_ROWS = 10_000  # what the refit guard's sketch can count

@@ -11,10 +11,10 @@ from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.config import CoordinatorConfig
 from securefedyj.infra.site.failures import cleaning_up
 from securefedyj.infra.site.history import History
-from securefedyj.infra.site.holdings import BRIEF_PATIENCE
+from securefedyj.infra.site.stored_outputs import BRIEF_PATIENCE
 from securefedyj.infra.storage.mailbox import sweep_job
-from securefedyj_core.channel.identity import Name
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import Name
 
 RUNNING = "running"  # a file for each job that may have messages, beside a lock that is held while the job lives
 

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
-from securefedyj.infra.data.rows import TableRows
+from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.site.guards.ledger import check_privacy_terms
 from securefedyj.infra.site.policy import Policy
 from securefedyj_core.errors import PolicyError, listed
-from securefedyj_core.job.declaration import Rules
-from securefedyj_core.job.job import Job
-from securefedyj_core.job.simulation import Simulation
-from securefedyj_core.recipe import stages
+from securefedyj_core.protocol.declaration import Rules
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.simulation import Simulation
+from securefedyj_core.recipe import planner
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.wording import fate_of_unfitted
@@ -72,7 +72,7 @@ def why_withheld(
     when_clamped = "`least_count`: `winsorize` leaves too few values beside the commonest"
     groups = defaultdict(list)
     for name in withheld:
-        groups[reasons.get(stages.why_withheld(coordinator.plan, name, summaries) or "", when_clamped)].append(name)
+        groups[reasons.get(planner.why_withheld(coordinator.plan, name, summaries) or "", when_clamped)].append(name)
     consequence = fate_of_unfitted(fitted)
     return [
         f"{listed('column', names)}: withheld by {reason}. {consequence}. {EXACT_FITS_IT}"

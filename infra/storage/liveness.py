@@ -15,10 +15,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
 from securefedyj.infra.storage.s3 import Oversized, S3Store
-from securefedyj_core.channel import wire
-from securefedyj_core.channel.session import Session
 from securefedyj_core.errors import Cancellation, ProtocolError, SecureFedYJError
-from securefedyj_core.job.job import Job
+from securefedyj_core.protocol import wire
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.session import Session
 from securefedyj_core.records import Record
 
 log = logging.getLogger(__name__)

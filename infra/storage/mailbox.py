@@ -17,11 +17,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj.infra.storage.liveness import Heartbeat, JobFolder, Lookout, silence
 from securefedyj.infra.storage.s3 import S3Store
-from securefedyj_core.channel import relay, wire
-from securefedyj_core.channel.session import Round, Session
 from securefedyj_core.errors import ProtocolError, SecureFedYJError
-from securefedyj_core.exchange import Exchange, Inbox, Purpose, Steps, T
-from securefedyj_core.job.job import Job
+from securefedyj_core.exchange import Exchange, Inbox, Purpose, Rounds, T
+from securefedyj_core.protocol import relay, wire
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.session import Round, Session
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +114,7 @@ class Mailbox:
         self._heartbeat.post(self._folder)
         self._heartbeat.start()
 
-    def run(self, steps: Steps[T]) -> T:
+    def run(self, steps: Rounds[T]) -> T:
         """Carry one stage's messages until it returns."""
         inbox: Inbox | None = None
         while True:

@@ -7,9 +7,9 @@ from securefedyj.cli.console import say
 from securefedyj.cli.local_files import read_options, refuse_to_replace, with_flags
 from securefedyj.infra.data.checking import not_accepted, refuse_unlike_the_fit
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.data.tables import Table, local_sources, open_table, table_stem
 from securefedyj.infra.data.writing import Format, WriteOptions, Written, report_page, write_features, write_inverse
 from securefedyj.infra.storage.files import whole_file, write_whole
+from securefedyj.infra.tables import Table, local_sources, open_table, table_stem
 from securefedyj.parameters import Parameters, fitted_recipe
 from securefedyj_core.errors import SecureFedYJError
 from securefedyj_core.recipe.fitted import FittedRecipe

@@ -16,7 +16,7 @@ from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.dataset import open_dataset, permitted_kinds
 from securefedyj.infra.data.features import staging_folder
 from securefedyj.infra.data.raw import why_not_numeric
-from securefedyj.infra.site import holdings, recovery
+from securefedyj.infra.site import recovery, stored_outputs
 from securefedyj.infra.site.config import CENTER_FILE, CenterConfig, CoordinatorConfig, coordinator_path, read_toml
 from securefedyj.infra.site.guard_state import damaged_guard_state
 from securefedyj.infra.site.guards.allowance import Allowance
@@ -28,10 +28,10 @@ from securefedyj.infra.site.prefect_probes import probe_events, probe_prefect
 from securefedyj.infra.site.probes import probe_folder, probe_mailbox, probe_output
 from securefedyj.infra.storage.s3 import VERSION_RIGHTS
 from securefedyj.recipe import Recipe, as_document
-from securefedyj_core.channel.identity import COORDINATOR
 from securefedyj_core.errors import InputError, SecureFedYJError
-from securefedyj_core.job.columns import text_fault
 from securefedyj_core.privacy.noise import require_opendp
+from securefedyj_core.protocol.columns import text_fault
+from securefedyj_core.protocol.identity import COORDINATOR
 from securefedyj_core.recipe.request import Request
 
 PATIENCE = 2.0  # seconds: someone is watching
@@ -98,7 +98,7 @@ def _mailbox(checklist: _Checklist, config: CenterConfig | CoordinatorConfig) ->
 def _check_center(checklist: _Checklist, config: CenterConfig, datasets: list[str], recipe: Recipe | None) -> None:
     for name in datasets:
         if checklist.try_out(f"dataset {name}", partial(_dataset, checklist, config, name, recipe)):
-            checklist.try_out(f"features of {name}", partial(holdings.inspect, config, name))
+            checklist.try_out(f"features of {name}", partial(stored_outputs.inspect, config, name))
     if config.dask_scheduler:
         checklist.try_out("Dask", partial(_cluster, config.dask_scheduler))
     for damage in damaged_guard_state(config):

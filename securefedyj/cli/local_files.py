@@ -15,19 +15,19 @@ from securefedyj.cli.console import print_table, say
 from securefedyj.cli.terms import request_of
 from securefedyj.infra.data import checking
 from securefedyj.infra.data.overview import DESCRIPTION_FILE, printed_parameters
+from securefedyj.infra.data.passes import TableRows, faults
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.data.rows import TableRows, faults
-from securefedyj.infra.data.tables import LocalFile, ReadOptions, Table, local_sources, open_table, table_stem
 from securefedyj.infra.data.writing import FEATURES, Format, products
 from securefedyj.infra.site.history import RUN_FILE
 from securefedyj.infra.site.policy import rehearsal_policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal
+from securefedyj.infra.tables import LocalFile, ReadOptions, Table, local_sources, open_table, table_stem
 from securefedyj.parameters import Parameters, fitted_recipe
 from securefedyj.simulation import notes_on
-from securefedyj_core.channel.identity import Name
 from securefedyj_core.errors import InputError, SecureFedYJError, blamed_on
-from securefedyj_core.job.agreement import select_for
-from securefedyj_core.job.simulation import Simulation, party_names
+from securefedyj_core.protocol.agreement import select_for
+from securefedyj_core.protocol.identity import Name
+from securefedyj_core.protocol.simulation import Simulation, party_names
 from securefedyj_core.recipe import wording
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.stored import PARAMETERS_FILE

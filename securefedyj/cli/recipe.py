@@ -7,16 +7,15 @@ from pathlib import Path
 
 from securefedyj.cli.console import plain, say
 from securefedyj.cli.local_files import read_options
+from securefedyj.infra.advice.drafting import draft, guesses
+from securefedyj.infra.advice.noise_forecast import foresee
+from securefedyj.infra.advice.trying import sound_part, try_on
 from securefedyj.infra.data.checking import table_problems
-from securefedyj.infra.data.drafting import draft
-from securefedyj.infra.data.foresight import foresee
-from securefedyj.infra.data.guessing import guesses
+from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.data.rows import TableRows
-from securefedyj.infra.data.tables import Table, local_sources, open_table
-from securefedyj.infra.data.trying import sound_part, try_on
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal
+from securefedyj.infra.tables import Table, local_sources, open_table
 from securefedyj.recipe import read_recipe
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError, SecureFedYJError, listed

@@ -37,9 +37,9 @@ from securefedyj.infra.site.policy import Policy, rehearsal_policy
 from securefedyj.infra.site.rehearsal import refusals_explained, why_withheld
 from securefedyj.infra.storage.files import write_whole
 from securefedyj.parameters import Parameters, fitted_recipe
-from securefedyj_core.channel.identity import COORDINATOR
 from securefedyj_core.errors import InputError, SecureFedYJError
-from securefedyj_core.job.simulation import party_names
+from securefedyj_core.protocol.identity import COORDINATOR
+from securefedyj_core.protocol.simulation import party_names
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 

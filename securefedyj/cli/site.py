@@ -8,8 +8,8 @@ from securefedyj.infra.site.config import CoordinatorConfig, coordinator_path
 from securefedyj.infra.site.prefect_probes import advice_on_size
 from securefedyj.infra.site.templates import init_site
 from securefedyj.infra.storage import expiry
-from securefedyj_core.channel.identity import COORDINATOR, Roster, fingerprint
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import COORDINATOR, Roster, fingerprint
 
 
 def init_center(arguments: Namespace) -> None:

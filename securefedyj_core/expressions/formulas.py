@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from securefedyj_core.levels import Spelling
-from securefedyj_core.statistics.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
+from securefedyj_core.summaries.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
 
 Operation = Literal["+", "-", "*", "/", "<", "=", "or", "abs", "ln", "exp", "is missing", "where", "named"]
 WORD = 1.5e300  # what a `Number` is where its cell is text that is neither a number nor a marker

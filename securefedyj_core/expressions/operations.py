@@ -21,7 +21,7 @@ from securefedyj_core.expressions.columns import (
     positions,
 )
 from securefedyj_core.expressions.formulas import Formula
-from securefedyj_core.statistics.power.transform import NamedTransform, Transformation
+from securefedyj_core.summaries.power.transform import NamedTransform, Transformation
 
 
 @dataclass(frozen=True, eq=False)

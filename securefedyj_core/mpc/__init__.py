@@ -4,7 +4,7 @@
 
     arithmetic, residues    wide integers: pooled, and multiplied, as Shamir shares modulo many primes
     limbs                   a sign is the top bit of a sum of binary fractions, one per party
-    trio                    that sum at t = 1: by `finding_zero` (with `small_field`), or by `joining` (with `spans`)
+    three_party_sign        that sum at t = 1: by `finding_zero`, or by `joining` (with `spans`)
     adder                   that sum at t >= 2, with `circuits` and `spans`
     boolean                 shared bits
     paths                   which answers an opening shows

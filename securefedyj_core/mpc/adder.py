@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from securefedyj_core.arrays import Floats
-from securefedyj_core.exchange import Exchange, Purpose, Steps, together
+from securefedyj_core.exchange import Exchange, Purpose, Rounds, together
 from securefedyj_core.mpc import spans as span_tables
 from securefedyj_core.mpc.boolean import Boolean
 from securefedyj_core.mpc.circuits import Layer, spans_of_sum
@@ -35,7 +35,7 @@ class Adder:
         self._threshold = threshold
         self._summands = threshold + 1
 
-    def top_bit(self, terms: Floats, residues: Ring, width: int, few_rounds: bool) -> Steps[Bytes]:
+    def top_bit(self, terms: Floats, residues: Ring, width: int, few_rounds: bool) -> Rounds[Bytes]:
         """XOR shares, eight to a byte. `terms` are for `Ring.fraction`, and include a sharing of zero."""
         layers = spans_of_sum(self._summands, width)
         rounds_before_joins = 1 + math.ceil(len(layers) / 2)
@@ -45,7 +45,7 @@ class Adder:
             for size, groups in _joins(width - 1, rounds_before_joins, few_rounds)
         ]
         # The tables come first in the list, so one whose last product arrives in its own join's round is in time.
-        computations: list[Steps[Any]] = [table.grow() for table in tables]
+        computations: list[Rounds[Any]] = [table.grow() for table in tables]
         computations.append(self._add(terms, residues, width, layers, tables))
         del terms
         top: Bytes = (yield from together(computations))[-1]
@@ -53,7 +53,7 @@ class Adder:
 
     def _add(
         self, terms: Floats, residues: Ring, width: int, layers: list[Layer], tables: list["_Table"]
-    ) -> Steps[Bytes]:
+    ) -> Rounds[Bytes]:
         terms = yield from self._fold(terms, residues)
         mine = leading_bits(carried(residues.fraction(terms, width)), width)
         del terms
@@ -66,7 +66,7 @@ class Adder:
         carry: Bytes = spans[0, 0]
         return top_without_carry ^ carry
 
-    def _fold(self, terms: Floats, residues: Ring) -> Steps[Floats]:
+    def _fold(self, terms: Floats, residues: Ring) -> Rounds[Floats]:
         """One round: party t + 1 + i hands its terms to party i."""
         handed = {}
         expect = {}
@@ -77,7 +77,7 @@ class Adder:
         received = yield Exchange.of_private(Purpose.SHARES, expect, handed)
         return residues.add_packed(terms, received.values())
 
-    def _join(self, spans: Bytes, table: "_Table") -> Steps[Bytes]:
+    def _join(self, spans: Bytes, table: "_Table") -> Rounds[Bytes]:
         boolean = self._boolean
         padded = span_tables.grouped(spans, table.size, table.groups) ^ boolean.to_xor(table.pads)
         opened, _ = yield from boolean.add_up(padded, Purpose.SHARES)
@@ -97,7 +97,7 @@ class _Table:
         self.groups = groups
         self.pads = boolean.random_bits((2, size, groups, length))
 
-    def grow(self) -> Steps[None]:
+    def grow(self) -> Rounds[None]:
         planes, _, _, groups, length = self.pads.shape
         table = np.zeros((1, planes, groups, length), np.uint8)
         table[0, 0] = ONES

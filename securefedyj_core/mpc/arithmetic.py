@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints
-from securefedyj_core.exchange import Exchange, Purpose, Steps, together
+from securefedyj_core.exchange import Exchange, Purpose, Rounds, together
 from securefedyj_core.mpc.randomness import Committee, StreamName, streams_of
 from securefedyj_core.mpc.residues import Ring, SmallResidues, lagrange, ring
 
@@ -80,18 +80,18 @@ class Arithmetic:
         self._me = me
         self._streams = streams_of("deal", keys)
 
-    def pool(self, integers: Sequence[int], primes: int) -> Steps[Share]:
+    def pool(self, integers: Sequence[int], primes: int) -> Rounds[Share]:
         """One round: share the sum of every party's integers. A party that does not compute gets an empty share."""
         return self._share_sum(ring(primes).encode(integers), range(self._committee.parties), Purpose.POOL)
 
-    def pool_for_later(self, integers: Sequence[int], primes: int) -> Steps[StoredShare]:
-        def pool_slice(start: int) -> Steps[StoredShare]:
+    def pool_for_later(self, integers: Sequence[int], primes: int) -> Rounds[StoredShare]:
+        def pool_slice(start: int) -> Rounds[StoredShare]:
             return (yield from self.pool(integers[start : start + SLICE], primes)).stored()
 
         slices = yield from together([pool_slice(start) for start in range(0, len(integers), SLICE)])
         return StoredShare.join(slices)
 
-    def reshare(self, product: Share) -> Steps[Share]:
+    def reshare(self, product: Share) -> Rounds[Share]:
         """One round: a fresh sharing of degree t (Gennaro, Rabin and Rabin)."""
         return self._share_sum(self.additive(product), self._committee.computing, Purpose.SHARES)
 
@@ -103,7 +103,7 @@ class Arithmetic:
         """This party's Lagrange weight, as a column."""
         return lagrange(residues.size, _points(self._committee.computing), (0,))[:, :, self._me]
 
-    def _share_sum(self, secret: Floats, dealers: range, purpose: Purpose) -> Steps[Share]:
+    def _share_sum(self, secret: Floats, dealers: range, purpose: Purpose) -> Rounds[Share]:
         """Deal the secret, and add up this party's shares of all the dealers' secrets."""
         residues, count = ring(len(secret)), secret.shape[1]
         shares = self._deal(secret)

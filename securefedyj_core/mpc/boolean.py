@@ -18,7 +18,7 @@ from functools import reduce
 
 import numpy as np
 
-from securefedyj_core.exchange import Exchange, Payload, Purpose, Steps
+from securefedyj_core.exchange import Exchange, Payload, Purpose, Rounds
 from securefedyj_core.mpc.circuits import Layer, stack
 from securefedyj_core.mpc.randomness import Bytes, Committee, Stream, StreamName, masked, streams_of
 
@@ -69,7 +69,7 @@ class Boolean:
             [v for v in range(k) if _multiply(weight, _multiply(1 << u, 1 << v, k), k) & 1] for u in range(k)
         ]
 
-    def evaluate(self, layers: Sequence[Layer], wires: Bytes) -> Steps[Bytes]:
+    def evaluate(self, layers: Sequence[Layer], wires: Bytes) -> Rounds[Bytes]:
         """From XOR shares of a circuit's inputs to XOR shares of its outputs."""
         for at in range(0, len(layers), 2):
             pads = self.random_bits(wires.shape)
@@ -78,12 +78,12 @@ class Boolean:
             wires = self._advance(layers[at : at + 2], pads, product_pads, opened)
         return wires
 
-    def evaluate_inputs(self, layers: Sequence[Layer], mine: Bytes, owners: int) -> Steps[Bytes]:
+    def evaluate_inputs(self, layers: Sequence[Layer], mine: Bytes, owners: int) -> Rounds[Bytes]:
         """The same for inputs that the first parties each know in the clear, and pad by themselves."""
         wires = yield from self._first_round(layers[:2], mine, owners)
         return (yield from self.evaluate(layers[2:], wires))
 
-    def _first_round(self, layers: Sequence[Layer], mine: Bytes, owners: int) -> Steps[Bytes]:
+    def _first_round(self, layers: Sequence[Layer], mine: Bytes, owners: int) -> Rounds[Bytes]:
         pads_by_owner = []
         my_padded_input = b""
         for owner in range(owners):
@@ -101,7 +101,7 @@ class Boolean:
         padded = [np.frombuffer(inputs[owner], np.uint8).reshape(mine.shape) for owner in range(owners)]
         return self._advance(layers, pads, product_pads, stack(*padded, opened))
 
-    def to_shamir(self, wires: Bytes) -> Steps[Bytes]:
+    def to_shamir(self, wires: Bytes) -> Rounds[Bytes]:
         """One round: from XOR shares to Shamir shares of degree t, by opening the wires under one-time pads."""
         shares = self.random_bits(wires.shape)
         opened, _ = yield from self.add_up(wires ^ self.to_xor(shares), Purpose.SHARES)
@@ -110,7 +110,7 @@ class Boolean:
 
     def add_up(
         self, shares: Bytes, purpose: Purpose, extra: bytes = b"", extra_lengths: Mapping[int, int] | None = None
-    ) -> Steps[tuple[Bytes, dict[int, Payload]]]:
+    ) -> Rounds[tuple[Bytes, dict[int, Payload]]]:
         """One round: broadcast XOR shares and add them up. `extra` rides along.
 
         Each share first gets a fresh sharing of zero, so that the shares tell nothing but their sum.

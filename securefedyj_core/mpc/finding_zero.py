@@ -5,23 +5,65 @@ is multiplied by a random factor, and the list is rotated at random. The dealer 
 nothing but whether there is a zero: that and the coin are XOR shares of the carry.
 """
 
-from typing import Any
+import math
+from dataclasses import dataclass
+from typing import Any, Self
 
+import gmpy2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from securefedyj_core.exchange import Steps, together
+from securefedyj_core.exchange import Payload, Rounds, together
 from securefedyj_core.mpc.limbs import LooseLimbs
-from securefedyj_core.mpc.randomness import Bytes
-from securefedyj_core.mpc.small_field import Elements, SmallField
-from securefedyj_core.mpc.trio import Trio
+from securefedyj_core.mpc.randomness import Bytes, Stream
+from securefedyj_core.mpc.three_party_sign import Trio
+
+# Arithmetic modulo a prime of a few bits, in which digits are counted.
+
+FEWEST_BITS = 7
+
+Elements = NDArray[np.int16]  # the widest sum, of 3,100 digits, has a prime of 12 bits: a few elements add up safely
+
+
+@dataclass(frozen=True)
+class SmallField:
+    prime: int
+
+    @classmethod
+    def above(cls, largest: int) -> Self:
+        """The largest prime of the fewest bits that will do, so that few random draws are rejected."""
+        bits = max(FEWEST_BITS, int(gmpy2.next_prime(largest)).bit_length())
+        return cls(int(gmpy2.prev_prime(1 << bits)))
+
+    def reduce(self, x: NDArray[np.signedinteger]) -> Elements:
+        multiples = x // self.prime  # NumPy's // is several times as fast as its %
+        multiples *= self.prime
+        return (x - multiples).astype(np.int16, copy=False)
+
+    def random(self, stream: Stream, shape: tuple[int, ...]) -> Elements:
+        return stream.below(self.prime, shape)
+
+    def packed_length(self, shape: tuple[int, ...]) -> int:
+        return self.prime.bit_length() * -(-math.prod(shape) // 8)
+
+    def pack(self, x: Elements) -> bytes:
+        """Bit 0 of every element, then bit 1, and so on."""
+        return b"".join(np.packbits((x & (1 << bit)) > 0).tobytes() for bit in range(self.prime.bit_length()))
+
+    def unpack(self, payload: Payload, shape: tuple[int, ...]) -> Elements:
+        x = np.zeros(math.prod(shape), np.int16)
+        for packed_bit in np.frombuffer(payload, np.uint8).reshape(self.prime.bit_length(), -1)[::-1]:
+            x += x
+            x += np.unpackbits(packed_bit, count=len(x))
+        return x.reshape(shape)
+
 
 LARGEST_DIGIT = 3
 
 
 class FindingZero(Trio):
-    def _deal(self, fraction: LooseLimbs, width: int) -> Steps[Bytes]:
+    def _deal(self, fraction: LooseLimbs, width: int) -> Rounds[Bytes]:
         digits, count = width // 2, fraction.shape[1]
         field = SmallField.above(digits + 1)
         r = self._dealers_bits(fraction, width)
@@ -38,7 +80,7 @@ class FindingZero(Trio):
         has_zero = (field.reduce(entries) == 0).any(axis=1)
         return np.packbits(has_zero) ^ r[-1]
 
-    def _evaluate(self, fraction: LooseLimbs, width: int) -> Steps[Bytes]:
+    def _evaluate(self, fraction: LooseLimbs, width: int) -> Rounds[Bytes]:
         digits, count = width // 2, fraction.shape[1]
         field = SmallField.above(digits + 1)
         swapping = self._evaluators_bits(fraction, width)
@@ -58,7 +100,7 @@ class FindingZero(Trio):
         yield self._round(send={self._dealer: field.pack(field.reduce(entries))})
         return self._share_of(np.packbits(coins) ^ y[-1])
 
-    def _dealt_elements(self, field: SmallField, shape: tuple[int, ...]) -> Steps[NDArray[Any]]:
+    def _dealt_elements(self, field: SmallField, shape: tuple[int, ...]) -> Rounds[NDArray[Any]]:
         if self._me == self._first:
             shares = field.random(self._streams[self._dealer], shape)
             yield self._round()

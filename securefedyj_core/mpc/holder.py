@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from securefedyj_core.arrays import Bools, Floats
-from securefedyj_core.exchange import Exchange, Purpose, Steps
+from securefedyj_core.exchange import Exchange, Purpose, Rounds
 from securefedyj_core.mpc import paths
 from securefedyj_core.mpc.adder import Adder
 from securefedyj_core.mpc.arithmetic import Arithmetic, Integers, Share
@@ -53,7 +53,7 @@ class ShareHolder(Arithmetic):
             self._trio_streams = {_other(pair, me): stream for pair, stream in streams_of("trio", keys).items()}
             self._bits_dealt = [0, 0, 0]
 
-    def is_positive(self, x: Share, bits: Integers, or_zero: Sequence[bool] | Bools, span: int) -> Steps[BitShare]:
+    def is_positive(self, x: Share, bits: Integers, or_zero: Sequence[bool] | Bools, span: int) -> Rounds[BitShare]:
         """Shares of [x > 0], or of [x >= 0] where `or_zero`. Needs |x| < 2^bits and primes_for(bits) primes.
 
         Only the `span` highest bits are compared. With span >= bits the answer is exact. Otherwise
@@ -80,7 +80,7 @@ class ShareHolder(Arithmetic):
             terms += stretches.take(which_length, axis=1) * np.where(or_zero, 1.0, -1.0)
         return residues.reduce(terms)
 
-    def _top_bit(self, terms: Floats, residues: Ring, span: int) -> Steps[Bytes]:
+    def _top_bit(self, terms: Floats, residues: Ring, span: int) -> Rounds[Bytes]:
         threshold = self._committee.threshold
         if threshold > 1:
             cut_bits = (2 * threshold + 1).bit_length()  # t + 1 summands lose under 2 last places each
@@ -103,7 +103,7 @@ class ShareHolder(Arithmetic):
                 total -= residues.random(stream, count)
         return total
 
-    def all_of(self, bits: BitShare, size: int) -> Steps[BitShare]:
+    def all_of(self, bits: BitShare, size: int) -> Rounds[BitShare]:
         """Shares of the AND of each run of `size` consecutive bits. A size of 1 takes no round."""
         runs = bits.bits.reshape(-1, size)
         if size == 1 or not len(runs):
@@ -112,7 +112,7 @@ class ShareHolder(Arithmetic):
         result = yield from self._boolean.evaluate(conjunction(size), wires)
         return BitShare(np.unpackbits(result[0], count=len(runs)))
 
-    def reveal_integers(self, x: Share | None, count: int, primes: int) -> Steps[list[int]]:
+    def reveal_integers(self, x: Share | None, count: int, primes: int) -> Rounds[list[int]]:
         """One round: make `count` integers public. A party that does not compute may pass None.
 
         Each must be under half the ring's modulus in size. The terms sent are random but for their sum.
@@ -129,7 +129,7 @@ class ShareHolder(Arithmetic):
         received = yield Exchange(Purpose.OPEN, expect, broadcast=broadcast)
         return residues.decode(residues.add_packed(total, received.values()))
 
-    def reveal(self, answers: BitShare | None, nodes: Integers, trees: Integers, depth: int) -> Steps[Bools]:
+    def reveal(self, answers: BitShare | None, nodes: Integers, trees: Integers, depth: int) -> Rounds[Bools]:
         """Make public, for each tree of answers, the `depth` answers on its path, as one row.
 
         Answer i belongs to node `nodes[i]` of tree `trees[i]`; after node n come 2n + 1 (no) and 2n + 2 (yes).

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from securefedyj_core.exchange import Steps, together
+from securefedyj_core.exchange import Rounds, together
 from securefedyj_core.mpc import spans as span_tables
 from securefedyj_core.mpc.limbs import LooseLimbs
 from securefedyj_core.mpc.randomness import Bytes
 from securefedyj_core.mpc.spans import ONES
-from securefedyj_core.mpc.trio import Trio
+from securefedyj_core.mpc.three_party_sign import Trio
 
 FEW_SPANS = 16  # groups of three take the fewest bytes; up to here, groups of four cost little and can save a round
 
 
 class Joining(Trio):
-    def _deal(self, fraction: LooseLimbs, width: int) -> Steps[Bytes]:
+    def _deal(self, fraction: LooseLimbs, width: int) -> Rounds[Bytes]:
         r = self._dealers_bits(fraction, width)
         del fraction  # many batches wait side by side, so each holds little across its rounds
         low, high = r[0:-1:2], r[1:-1:2]
@@ -27,7 +27,7 @@ class Joining(Trio):
         top: Bytes = r[-1]
         return top
 
-    def _evaluate(self, fraction: LooseLimbs, width: int) -> Steps[Bytes]:
+    def _evaluate(self, fraction: LooseLimbs, width: int) -> Rounds[Bytes]:
         digits, length = width // 2, math.ceil(fraction.shape[1] / 8)
         swapping = self._evaluators_bits(fraction, width)
         del fraction
@@ -47,7 +47,7 @@ class Joining(Trio):
         passes = low_bit_passed_on ^ (y_low & (r_high ^ self._share_of(y_high)))
         return np.stack([generates, passes])
 
-    def _deal_table(self, size: int, groups: int, length: int) -> Steps[None]:
+    def _deal_table(self, size: int, groups: int, length: int) -> Rounds[None]:
         shape = (2, size, groups, length)
         generate_pads, pass_pads = self._streams[self._first].octets(shape) ^ self._streams[self._second].octets(shape)
         table = np.full((1, groups, length), ONES)
@@ -57,7 +57,7 @@ class Joining(Trio):
             table = span_tables.extended(table, generate_pad, pass_pad, products[-1])
         return self._deal_bits(np.concatenate(products))
 
-    def _join(self, spans: Bytes) -> Steps[Bytes]:
+    def _join(self, spans: Bytes) -> Rounds[Bytes]:
         _, size, groups, length = spans.shape
         pads = self._streams[self._dealer].octets(spans.shape)
         padded = spans ^ pads
@@ -71,10 +71,10 @@ class Joining(Trio):
             products = products[needed:]
         return np.stack(span_tables.joined(table, padded ^ theirs))
 
-    def _deal_bits(self, bits: Bytes) -> Steps[None]:
+    def _deal_bits(self, bits: Bytes) -> Rounds[None]:
         yield self._round(send={self._second: (bits ^ self._streams[self._first].octets(bits.shape)).tobytes()})
 
-    def _dealt_bits(self, shape: tuple[int, ...]) -> Steps[NDArray[Any]]:
+    def _dealt_bits(self, shape: tuple[int, ...]) -> Rounds[NDArray[Any]]:
         if self._me == self._first:
             shares = self._streams[self._dealer].octets(shape)
             yield self._round()

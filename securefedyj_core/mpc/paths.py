@@ -8,13 +8,13 @@ one bit that no t parties know, and that is used nowhere else. This takes one pr
 import numpy as np
 
 from securefedyj_core.arrays import Bools
-from securefedyj_core.exchange import Steps
+from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.boolean import Boolean, xor
 from securefedyj_core.mpc.randomness import Bytes
 from securefedyj_core.mpc.spans import ONES
 
 
-def hide_answers_off_the_path(boolean: Boolean, answers: Bytes, depth: int) -> Steps[Bytes]:
+def hide_answers_off_the_path(boolean: Boolean, answers: Bytes, depth: int) -> Rounds[Bytes]:
     """From and to XOR shares, with one row per node and eight trees to a byte. One round, or none at depth 1."""
     if depth == 1:
         return answers

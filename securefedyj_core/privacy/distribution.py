@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self
 
-from securefedyj_core.privacy.axes import log
-from securefedyj_core.privacy.grids import Knots
+from securefedyj_core.privacy.grids import Knots, log
 
 STANDS_OUT = 1.0  # deviations above the largest count that noise alone is expected to give
 # Beside a peak of so many deviations, a stray cell that is believed does more harm than a true one that is lost.

@@ -8,26 +8,24 @@ import numpy as np
 
 from securefedyj_core.bounds import Method
 from securefedyj_core.expressions.columns import Known, Run
-from securefedyj_core.privacy.axes import log1p
 from securefedyj_core.privacy.distribution import Distribution, NoisyCounts
-from securefedyj_core.privacy.grids import Knots, LevelCells
+from securefedyj_core.privacy.grids import Knots, LevelCells, log1p
 from securefedyj_core.privacy.likelihood import Points, best_lambda, standardised
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe_steps.ask import IS_FILLED, Asked
-from securefedyj_core.recipe_steps.describe import MAY_BE_DESCRIBED
-from securefedyj_core.recipe_steps.scale import Scale
-from securefedyj_core.recipe_steps.settings import Treatment
-from securefedyj_core.recipe_steps.transform import Transform
-from securefedyj_core.recipe_steps.winsorize import Winsorize
-from securefedyj_core.secure.step import POWER
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
-from securefedyj_core.steps.commonest import Commonest
-from securefedyj_core.steps.missingness import Missingness
-from securefedyj_core.steps.percentages import LevelPercents, MissingPercent
-from securefedyj_core.steps.power import Power
-from securefedyj_core.steps.quantiles import RoundedQuantiles
-from securefedyj_core.steps.sizes import CountLog4, SpreadLog2
-from securefedyj_core.steps.standard import Standard
+from securefedyj_core.statistics.counts import Commonest, Missingness
+from securefedyj_core.statistics.percentages import LevelPercents, MissingPercent
+from securefedyj_core.statistics.power import Power
+from securefedyj_core.statistics.quantiles import RoundedQuantiles
+from securefedyj_core.statistics.sizes import CountLog4, SpreadLog2
+from securefedyj_core.statistics.standard import Standard
+from securefedyj_core.statistics.statistic import POWER
+from securefedyj_core.steps.ask import IS_FILLED, Asked
+from securefedyj_core.steps.describe import MAY_BE_DESCRIBED
+from securefedyj_core.steps.scale import Scale
+from securefedyj_core.steps.settings import ColumnSettings
+from securefedyj_core.steps.transform import Transform
+from securefedyj_core.steps.winsorize import Winsorize
+from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
 
 DOUBT = 10.0  # times the noise's share of the rows. Tuned with benchmarks/privacy
 RARE_DEVIATIONS = 2  # a level whose count is under so many shows as rare
@@ -52,7 +50,7 @@ def findings_of(plan: Plan, name: str, grid: Knots | LevelCells, noisy: NoisyCou
     missing = max(noisy.missing, 0.0)
     missing_share = missing / (missing + present) if present > 0 else 1.0
     distribution = Distribution.of(grid, noisy) if isinstance(grid, Knots) else None
-    treatment = plan.treatments[name]
+    settings = plan.column_settings[name]
 
     found: dict[str, Any] = {}
     for asked in (each for each in plan.definition.asked if name in each.options):
@@ -71,10 +69,10 @@ def findings_of(plan: Plan, name: str, grid: Knots | LevelCells, noisy: NoisyCou
             case Commonest():
                 found[statistic.name] = noisy.counts.index(max(noisy.counts))
             case RoundedQuantiles() if distribution:
-                found[statistic.name] = _quantiles(treatment, distribution, option.shares)
+                found[statistic.name] = _quantiles(settings, distribution, option.shares)
             case Power() if distribution:
                 points = _points(distribution, plan, name, asked, found)
-                found[statistic.name] = _power(treatment, points, noisy.deviation / max(present, 1))
+                found[statistic.name] = _power(settings, points, noisy.deviation / max(present, 1))
             case Standard() if distribution:
                 power = found[POWER]
                 found[statistic.name] = standardised(
@@ -99,26 +97,26 @@ def without_private_form(plan: Plan) -> list[str]:
 def _points(distribution: Distribution, plan: Plan, name: str, asked: Asked, found: dict[str, Any]) -> Points:
     """The values that the statistic is of, with their shares. Only clamps come before it, and those are exact."""
     values, shares = zip(*distribution.points, strict=True)
-    low, high = plan.treatments[name].valid or (-math.inf, math.inf)
+    low, high = plan.column_settings[name].valid or (-math.inf, math.inf)
     run = Run(Known({name: found}))
     run.keep(plan.definition.observed, (name,), np.array([values]).clip(low, high))
     clamped = run.of(asked.of, (name,))[0].tolist()
     return list(zip(map(log1p, clamped) if asked.options[name] == "log1p" else clamped, shares, strict=True))
 
 
-def _power(treatment: Treatment, points: Points, noise: float) -> ColumnParameters:
+def _power(settings: ColumnSettings, points: Points, noise: float) -> ColumnParameters:
     """`noise` is the deviation as a share of the rows."""
-    transform = treatment.step(Transform)
+    transform = settings.step(Transform)
     method: Method = "box-cox" if transform.transform == "box-cox" else "yeo-johnson"
-    is_scaled_by_valid = treatment.step(Scale).scale == "range" and not treatment.step(Winsorize).is_on
-    ends = treatment.valid or () if is_scaled_by_valid else ()
+    is_scaled_by_valid = settings.step(Scale).scale == "range" and not settings.step(Winsorize).is_on
+    ends = settings.valid or () if is_scaled_by_valid else ()
     lam = best_lambda(points, method, DOUBT * noise, ends) if transform.has_lambda else 1.0
     return ColumnParameters(Status.OPTIMUM, lam, method=method)
 
 
-def _quantiles(treatment: Treatment, distribution: Distribution, shares: Iterable[float]) -> dict[float, float]:
-    low, high = treatment.valid or (-math.inf, math.inf)
-    rounded = {share: float(f"{distribution.quantile(share):.{treatment.digits - 1}e}") for share in shares}
+def _quantiles(settings: ColumnSettings, distribution: Distribution, shares: Iterable[float]) -> dict[float, float]:
+    low, high = settings.valid or (-math.inf, math.inf)
+    rounded = {share: float(f"{distribution.quantile(share):.{settings.digits - 1}e}") for share in shares}
     return {share: min(max(value, low), high) + 0.0 for share, value in rounded.items()}  # + 0.0 makes -0.0 plain
 
 

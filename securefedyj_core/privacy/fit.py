@@ -12,7 +12,7 @@ import numpy as np
 
 from securefedyj_core.arrays import Ints
 from securefedyj_core.errors import InputError, ProtocolError, listed
-from securefedyj_core.exchange import Steps
+from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.residues import primes_for
 from securefedyj_core.privacy.distribution import NoisyCounts
@@ -20,14 +20,14 @@ from securefedyj_core.privacy.findings import findings_of, without_private_form
 from securefedyj_core.privacy.grids import Histogram, Knots, LevelCells
 from securefedyj_core.privacy.locating import Locator
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise
-from securefedyj_core.privacy.patients import PatientReading
+from securefedyj_core.privacy.patients import PatientPassPlan
 from securefedyj_core.recipe.document import RecipeDocument, with_key
+from securefedyj_core.recipe.pass_plan import PassPlan
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import Reading
-from securefedyj_core.recipe_steps.ask import QUANTILES
-from securefedyj_core.recipe_steps.scale import Scale
-from securefedyj_core.recipe_steps.settings import Treatment
-from securefedyj_core.secure.step import Findings, Need, Series, Summaries
+from securefedyj_core.statistics.statistic import ColumnFold, Findings, Need, Summaries
+from securefedyj_core.steps.ask import QUANTILES
+from securefedyj_core.steps.scale import Scale
+from securefedyj_core.steps.settings import ColumnSettings
 
 HISTOGRAMS = "histograms"
 LOOK_WEIGHT = FULL_WEIGHT // 3  # a ninth of the column's budget
@@ -42,7 +42,7 @@ class Wish(NamedTuple):
     """What a column wants opened next. Each row is in at most one of the series, so they share one weight."""
 
     histogram: Histogram
-    series: Sequence[Series]
+    series: Sequence[ColumnFold]
 
 
 ColumnCourse = Generator[Wish, list[NoisyCounts], Findings]
@@ -56,8 +56,8 @@ def with_default_clip(recipe: RecipeDocument) -> RecipeDocument:
     if recipe.privacy is None or recipe.numbers.clip is not None:
         return recipe
 
-    def clip_for(treatment: Treatment, own: Any) -> Any:
-        usual = DEFAULT_CLIP if treatment.step(Scale).scale in ("standard", "robust") else False
+    def clip_for(settings: ColumnSettings, own: Any) -> Any:
+        usual = DEFAULT_CLIP if settings.step(Scale).scale in ("standard", "robust") else False
         return usual if own is None else own
 
     return with_key(recipe, "clip", clip_for)
@@ -69,11 +69,11 @@ class PrivateFit:
         if steps := without_private_form(plan):
             raise InputError(f"[privacy] has no private form of the {listed('step', steps)}. Remove one or the other.")
         self._plan, self._privacy = plan, plan.recipe.privacy
-        counted = {plan.index_of[name]: plan.treatments[name] for name in plan.counted}
+        counted = {plan.index_of[name]: plan.column_settings[name] for name in plan.counted}
         self.noise = Noise.calibrated(self._privacy, len(counted), parties, plan.terms.threshold)
         self.findings: Findings = {}
         self.released: list[list[int]] = []  # every noisy sum opened so far, by iteration
-        self._courses = {column: self._course(column, treatment) for column, treatment in counted.items()}
+        self._courses = {column: self._course(column, settings) for column, settings in counted.items()}
         self._wishes = {column: next(course) for column, course in self._courses.items()}
 
     @property
@@ -98,17 +98,17 @@ class PrivateFit:
         """Those of the next iteration, in the order in which their counts are opened."""
         return [Need(wish.histogram, series) for wish in self._wishes.values() for series in wish.series]
 
-    def reading(self, by_patient: bool = True) -> Reading:
+    def reading(self, by_patient: bool = True) -> PassPlan:
         """For the pass that the next iteration needs."""
         needs = {HISTOGRAMS: [(self._plan.definition.observed, need) for need in self.needs]}
         if self._privacy.columns and by_patient:
-            return PatientReading(self._plan, needs, self._privacy)
-        return Reading(self._plan, needs)
+            return PatientPassPlan(self._plan, needs, self._privacy)
+        return PassPlan(self._plan, needs)
 
     def own_counts(self, summaries: Mapping[str, Summaries]) -> Ints:
         return np.concatenate([summaries[HISTOGRAMS][need].cells for need in self.needs])
 
-    def iterate(self, holder: ShareHolder, summaries: Mapping[str, Summaries] | None) -> Steps[None]:
+    def iterate(self, holder: ShareHolder, summaries: Mapping[str, Summaries] | None) -> Rounds[None]:
         """A helper's counts are all 0, and it adds noise like a center. The coordinator has no summaries."""
         if not self.searching:
             raise ProtocolError("another iteration is refused: a fit searches to its end, and no further.")
@@ -133,28 +133,28 @@ class PrivateFit:
                 self.findings |= stop.value
                 del self._wishes[column]
 
-    def _course(self, column: int, treatment: Treatment) -> ColumnCourse:
-        histogram = Histogram(LevelCells(len(treatment.level_names) if treatment.has_levels else 1), FULL_WEIGHT)
-        if treatment.is_number:
-            histogram = yield from self._locate(column, treatment)
+    def _course(self, column: int, settings: ColumnSettings) -> ColumnCourse:
+        histogram = Histogram(LevelCells(len(settings.level_names) if settings.has_levels else 1), FULL_WEIGHT)
+        if settings.is_number:
+            histogram = yield from self._locate(column, settings)
         folds = self._plan.recipe.folds
-        alone = [Series(column, fold, is_fold_alone=True) for fold in range(folds)]
-        parts = yield Wish(histogram, alone or [Series(column)])
+        alone = [ColumnFold(column, fold, is_fold_alone=True) for fold in range(folds)]
+        parts = yield Wish(histogram, alone or [ColumnFold(column)])
 
-        findings: dict[Series, dict[str, Any]] = {}
+        findings: dict[ColumnFold, dict[str, Any]] = {}
         for left_out in self._plan.folds:
             noisy = NoisyCounts.total([part for fold, part in enumerate(parts) if fold != left_out])
             found = findings_of(self._plan, self._plan.names[column], histogram.grid, noisy, left_out is not None)
-            findings[Series(column, left_out)] = found
+            findings[ColumnFold(column, left_out)] = found
         return findings
 
-    def _locate(self, column: int, treatment: Treatment) -> Generator[Wish, list[NoisyCounts], Histogram]:
+    def _locate(self, column: int, settings: ColumnSettings) -> Generator[Wish, list[NoisyCounts], Histogram]:
         """Returns the full histogram."""
-        locator = Locator.of(treatment, self._plan.terms.bounds.max_abs)
+        locator = Locator.of(settings, self._plan.terms.bounds.max_abs)
         most_looks = MOST_LOOKS_WITH_BOUNDS if locator.is_bounded else MOST_LOOKS
         knots: Knots = locator.first_look()
         for looks in range(1, most_looks + 1):
-            (noisy,) = yield Wish(Histogram(knots, LOOK_WEIGHT), [Series(column)])
+            (noisy,) = yield Wish(Histogram(knots, LOOK_WEIGHT), [ColumnFold(column)])
             closer = locator.next_look(knots, noisy, is_first=looks == 1)
             if closer is None or looks == most_looks:
                 break

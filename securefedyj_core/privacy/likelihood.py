@@ -7,8 +7,8 @@ import gmpy2
 from gmpy2 import mpq
 
 from securefedyj_core.bounds import MAX_EXPONENT, MAX_LAMBDA, Method
-from securefedyj_core.privacy.axes import LogAxis, PowerAxis, log, power
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Status, exact_psi
+from securefedyj_core.privacy.grids import LogAxis, PowerAxis, log, power
+from securefedyj_core.summaries.power.parameters import ColumnParameters, Status, exact_psi
 
 Points = Sequence[tuple[float, float]]  # values and their shares, which add up to 1
 

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from securefedyj_core.bounds import LARGEST_MAX_ABS, LEAST_FOR_BOX_COX
-from securefedyj_core.privacy.axes import Axis, LogAxis, PowerAxis, exp, log
 from securefedyj_core.privacy.distribution import Distribution, NoisyCounts
-from securefedyj_core.privacy.grids import Knots
+from securefedyj_core.privacy.grids import Axis, Knots, LogAxis, PowerAxis, exp, log
 from securefedyj_core.privacy.likelihood import best_lambda
-from securefedyj_core.recipe_steps.settings import Treatment
-from securefedyj_core.recipe_steps.transform import Transform
+from securefedyj_core.steps.settings import ColumnSettings
+from securefedyj_core.steps.transform import Transform
 
 SMALLEST_MAGNITUDE = 1 / 2**30  # the first look without bounds does not tell smaller values from 0
 MAGNITUDE_STEP = 1.0  # in the logarithm, between its knots
@@ -48,9 +47,9 @@ class Locator:
     is_box_cox: bool
 
     @classmethod
-    def of(cls, treatment: Treatment, max_abs: float) -> Self:
-        low, high = treatment.valid or (-math.inf, math.inf)
-        is_box_cox = treatment.step(Transform).transform == "box-cox"
+    def of(cls, settings: ColumnSettings, max_abs: float) -> Self:
+        low, high = settings.valid or (-math.inf, math.inf)
+        is_box_cox = settings.step(Transform).transform == "box-cox"
         is_bounded = math.isfinite(low) and math.isfinite(high)
         limits = Span(max(low, -max_abs), min(high, max_abs))
         if is_box_cox and low <= LEAST_FOR_BOX_COX:  # no end was given, and the logarithm needs one

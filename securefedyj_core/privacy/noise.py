@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from securefedyj_core.arrays import Ints
 from securefedyj_core.errors import InputError
-from securefedyj_core.privacy.axes import exp, log, log1p
+from securefedyj_core.privacy.grids import exp, log, log1p
 from securefedyj_core.privacy.likelihood import minimiser
 from securefedyj_core.recipe.document import PrivacyKeys
 

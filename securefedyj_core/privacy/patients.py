@@ -12,12 +12,12 @@ from securefedyj_core.arrays import Bools
 from securefedyj_core.levels import canonical
 from securefedyj_core.recipe.document import PrivacyKeys
 from securefedyj_core.recipe.observing import Inputs, Labels, RawRows
+from securefedyj_core.recipe.pass_plan import Needs, PassPlan, PlacedRows
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import Needs, PlacedRows, Reading
 from securefedyj_core.recipe.splitting import TEST
 
 
-class PatientReading(Reading):
+class PatientPassPlan(PassPlan):
     """For one pass. It remembers every patient, so the rows must all come through this very object, in order."""
 
     is_sequential = True

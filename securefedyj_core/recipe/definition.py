@@ -5,43 +5,43 @@ from collections.abc import Mapping
 
 from securefedyj_core.expressions.columns import Columns, Known, Value
 from securefedyj_core.expressions.operations import Observed, Only, SideBySide
-from securefedyj_core.recipe_steps import STEPS
-from securefedyj_core.recipe_steps.ask import Ask, Asked, Feature, Notes
-from securefedyj_core.recipe_steps.describe import describe
-from securefedyj_core.recipe_steps.settings import FEATURE_KINDS, Treatment
-from securefedyj_core.recipe_steps.step import Step
-from securefedyj_core.secure.step import Terms
+from securefedyj_core.statistics.statistic import Terms
+from securefedyj_core.steps import STEPS
+from securefedyj_core.steps.ask import Ask, Asked, Feature, Notes
+from securefedyj_core.steps.describe import describe
+from securefedyj_core.steps.settings import FEATURE_KINDS, ColumnSettings
+from securefedyj_core.steps.step import Step
 
 
 class Definition:
     """Columns that have gone through the same steps stay in one expression, and are computed as one array."""
 
-    def __init__(self, treatments: Mapping[str, Treatment], terms: Terms, describes: bool = False) -> None:
-        self.observed = Observed(tuple(treatments))
-        self._treatments, self._notes = treatments, Notes(self.observed, terms)
+    def __init__(self, column_settings: Mapping[str, ColumnSettings], terms: Terms, describes: bool = False) -> None:
+        self.observed = Observed(tuple(column_settings))
+        self._settings, self._notes = column_settings, Notes(self.observed, terms)
         self.gaps, self.asked = self._notes.gaps, self._notes.asked
-        self.ends: dict[str, Columns] = dict.fromkeys(treatments, self.observed)  # each column after its last step
+        self.ends: dict[str, Columns] = dict.fromkeys(column_settings, self.observed)  # each column after its last step
         self._selections: dict[str, list[Value]] = defaultdict(list)
 
         alike: dict[int, list[str]] = defaultdict(list)  # the columns that the recipe does not name share one object
-        for name, treatment in treatments.items():
-            alike[id(treatment)].append(name)
+        for name, settings in column_settings.items():
+            alike[id(settings)].append(name)
         self._alike = list(alike.values())
         for step_class in STEPS:
             for step, names in self._blocks(step_class):
                 self._run(step, names)
         for kind in FEATURE_KINDS if describes else ():
-            if described := {name: treatment for name, treatment in treatments.items() if treatment.kind == kind}:
+            if described := {name: settings for name, settings in column_settings.items() if settings.kind == kind}:
                 describe(Ask(self._notes, "describe", described))
 
     def features(self, column: str) -> list[Feature]:
         """Those that take the column's place. One that passes through, or is dropped, can have an indicator."""
-        own = [Feature(column, self.ends[column], column)] if self._treatments[column].kind in FEATURE_KINDS else []
+        own = [Feature(column, self.ends[column], column)] if self._settings[column].kind in FEATURE_KINDS else []
         return [*self._notes.replaced.get(column, own), *self._notes.added.get(column, ())]
 
     def outputs(self, column: str) -> list[str]:
         """The names of its features, and its own if it passes through."""
-        passes = self._treatments[column].kind == "passthrough"
+        passes = self._settings[column].kind == "passthrough"
         return [column] * passes + [feature.name for feature in self.features(column)]
 
     def asked_of(self, column: str) -> dict[str, Asked]:
@@ -60,16 +60,16 @@ class Definition:
     def _blocks(self, kind: type[Step]) -> list[tuple[Step, list[str]]]:
         blocks: dict[tuple[Step, object], list[str]] = defaultdict(list)
         for names in self._alike:
-            treatment = self._treatments[names[0]]
-            for step in treatment.steps:
+            settings = self._settings[names[0]]
+            for step in settings.steps:
                 if isinstance(step, kind):
-                    blocks[step, (treatment.kind, treatment.group if kind.IS_JOINT else self.ends[names[0]])] += names
+                    blocks[step, (settings.kind, settings.group if kind.IS_JOINT else self.ends[names[0]])] += names
         return [(step, names) for (step, _), names in blocks.items()]
 
     def _run(self, step: Step, names: list[str]) -> None:
         if step.IS_JOINT:
             chosen = set(names)
-            names = [name for name in self._treatments if name in chosen]
+            names = [name for name in self._settings if name in chosen]
         parts: dict[Columns, list[str]] = defaultdict(list)
         for name in names:
             parts[self.ends[name]].append(name)
@@ -78,7 +78,7 @@ class Definition:
             x = SideBySide(tuple((part, tuple(own)) for part, own in parts.items()), tuple(names))
 
         key, *_ = type(step).model_fields
-        result = step.define(x, Ask(self._notes, key, {name: self._treatments[name] for name in names}))
+        result = step.define(x, Ask(self._notes, key, {name: self._settings[name] for name in names}))
         self.ends.update(dict.fromkeys(names, result))
         for each in result.history():
             if each in self._notes.made_by or each is self.observed:

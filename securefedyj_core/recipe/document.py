@@ -18,13 +18,13 @@ from pydantic import (
 
 from securefedyj_core.bounds import LEAST_FOR_BOX_COX
 from securefedyj_core.levels import normalised
-from securefedyj_core.recipe_steps import STEPS
-from securefedyj_core.recipe_steps.clip import Clip
-from securefedyj_core.recipe_steps.scale import Scale
-from securefedyj_core.recipe_steps.settings import OTHER, Cell, ColumnKind, Treatment, Whole
-from securefedyj_core.recipe_steps.step import Off
-from securefedyj_core.recipe_steps.transform import Transform
 from securefedyj_core.records import Record, Versioned
+from securefedyj_core.steps import STEPS
+from securefedyj_core.steps.clip import Clip
+from securefedyj_core.steps.scale import Scale
+from securefedyj_core.steps.settings import OTHER, Cell, ColumnKind, ColumnSettings, Whole
+from securefedyj_core.steps.step import Off
+from securefedyj_core.steps.transform import Transform
 
 MOST_DIGITS = 6  # a column's ranks take up to 900,000 counts for each power of ten that its values span
 MOST_LEVELS = 1000
@@ -172,7 +172,7 @@ def given(keys: Record | None) -> dict[str, Any]:
     return {key: value for key, value in keys or () if value is not None}
 
 
-def treatment_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> Treatment:
+def settings_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> ColumnSettings:
     """Of a column with these keys, or of a numeric column that the recipe does not name."""
     own = given(keys)
     kind = own.get("kind", "number")
@@ -185,33 +185,33 @@ def treatment_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> Trea
     if own.get("unlisted") == "other" and "levels" in own and OTHER not in map(normalised, own["levels"]):
         own["levels"] += (OTHER,)
     steps = [step.model_construct(**{key: own.pop(key) for key in step.model_fields if key in own}) for step in STEPS]
-    return Treatment(**own, steps=tuple(step for step in steps if kind in step.KINDS and step.is_on))
+    return ColumnSettings(**own, steps=tuple(step for step in steps if kind in step.KINDS and step.is_on))
 
 
-def treatments_of(recipe: RecipeDocument, names: tuple[str, ...]) -> dict[str, Treatment]:
+def column_settings_of(recipe: RecipeDocument, names: tuple[str, ...]) -> dict[str, ColumnSettings]:
     """`names` have the recipe's spelling, where it names them."""
-    narrowed = _within_its_domain if recipe.privacy else lambda treatment: treatment
-    default = narrowed(treatment_of(recipe))
-    named = {name: narrowed(treatment_of(recipe, recipe.columns[name])) for name in names if name in recipe.columns}
+    narrowed = _within_its_domain if recipe.privacy else lambda settings: settings
+    default = narrowed(settings_of(recipe))
+    named = {name: narrowed(settings_of(recipe, recipe.columns[name])) for name in names if name in recipe.columns}
     return {name: named.get(name, default) for name in names}
 
 
-def _within_its_domain(treatment: Treatment) -> Treatment:
+def _within_its_domain(settings: ColumnSettings) -> ColumnSettings:
     """A private fit refuses no value. So an infinite one is missing, and so is one that the transform cannot take."""
-    if not treatment.is_number:
-        return treatment
-    low, high = treatment.valid or (-math.inf, math.inf)
+    if not settings.is_number:
+        return settings
+    low, high = settings.valid or (-math.inf, math.inf)
     least = {"box-cox": LEAST_FOR_BOX_COX, "log1p": math.nextafter(-1, 0)}
-    return replace(treatment, valid=(max(low, least.get(treatment.step(Transform).transform, -math.inf)), high))
+    return replace(settings, valid=(max(low, least.get(settings.step(Transform).transform, -math.inf)), high))
 
 
-def with_key(recipe: RecipeDocument, key: str, value_for: Callable[[Treatment, Any], Any]) -> RecipeDocument:
+def with_key(recipe: RecipeDocument, key: str, value_for: Callable[[ColumnSettings, Any], Any]) -> RecipeDocument:
     """The recipe with one key set anew for every number, from its settings and what its own table gave for that key."""
-    usual = value_for(treatment_of(recipe), getattr(recipe.numbers, key))
+    usual = value_for(settings_of(recipe), getattr(recipe.numbers, key))
     columns = dict(recipe.columns)
     for name, keys in recipe.columns.items():
-        if (treatment := treatment_of(recipe, keys)).is_number:
-            value = value_for(treatment, getattr(keys, key))
+        if (settings := settings_of(recipe, keys)).is_number:
+            value = value_for(settings, getattr(keys, key))
             columns[name] = keys.model_copy(update={key: None if value == usual else value})
     return recipe.model_copy(update={"numbers": recipe.numbers.model_copy(update={key: usual}), "columns": columns})
 
@@ -219,8 +219,8 @@ def with_key(recipe: RecipeDocument, key: str, value_for: Callable[[Treatment, A
 def with_clip(recipe: RecipeDocument, clip: float) -> RecipeDocument:
     """The recipe with this bound too, on every number that it scales."""
 
-    def bound(treatment: Treatment, own: Any) -> Any:
-        earlier = treatment.step(Clip).clip
-        return earlier if treatment.step(Scale).scale == "none" else min(clip, earlier or math.inf)
+    def bound(settings: ColumnSettings, own: Any) -> Any:
+        earlier = settings.step(Clip).clip
+        return earlier if settings.step(Scale).scale == "none" else min(clip, earlier or math.inf)
 
     return with_key(recipe, "clip", bound)

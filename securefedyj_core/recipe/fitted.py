@@ -11,15 +11,15 @@ from securefedyj_core.expressions.columns import Columns, Known
 from securefedyj_core.levels import Level
 from securefedyj_core.names import match
 from securefedyj_core.recipe.definition import Definition
-from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, treatments_of, with_clip
+from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, column_settings_of, with_clip
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe_steps.ask import IS_FILLED, PASSES, PASSES_WHEN_CLAMPED, QUANTILES, Feature
-from securefedyj_core.recipe_steps.settings import Treatment
-from securefedyj_core.recipe_steps.transform import Transform
-from securefedyj_core.recipe_steps.winsorize import Winsorize
-from securefedyj_core.secure.step import POWER, STANDARD, Findings, Series, Terms
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
-from securefedyj_core.statistics.power.transform import Transformation
+from securefedyj_core.statistics.statistic import POWER, STANDARD, ColumnFold, Findings, Terms
+from securefedyj_core.steps.ask import IS_FILLED, PASSES, PASSES_WHEN_CLAMPED, QUANTILES, Feature
+from securefedyj_core.steps.settings import ColumnSettings
+from securefedyj_core.steps.transform import Transform
+from securefedyj_core.steps.winsorize import Winsorize
+from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
+from securefedyj_core.summaries.power.transform import Transformation
 
 # "kept" is a column with no λ, and "dropped" one that a step such as `most_missing` has taken out.
 ColumnStatus = Literal["optimum", "limit", "constant", "empty", "withheld", "kept", "dropped"]
@@ -35,7 +35,7 @@ class Skip(NamedTuple):
 
 @dataclass(frozen=True)
 class FittedColumn:
-    treatment: Treatment
+    settings: ColumnSettings
     status: ColumnStatus
     found: Mapping[str, Any]  # all that one fit published of the column, by the statistics' names
 
@@ -45,7 +45,7 @@ class FittedColumn:
 
     @property
     def transformation(self) -> Transformation:
-        return self.treatment.step(Transform).transform
+        return self.settings.step(Transform).transform
 
     @property
     def power(self) -> ColumnParameters | None:
@@ -53,7 +53,7 @@ class FittedColumn:
 
     @property
     def lambda_(self) -> float | None:
-        return self.power.lambda_ if self.power and self.treatment.step(Transform).has_lambda else None
+        return self.power.lambda_ if self.power and self.settings.step(Transform).has_lambda else None
 
     @property
     def standard(self) -> ColumnParameters | None:
@@ -73,7 +73,7 @@ class FittedColumn:
     @property
     def clamp(self) -> tuple[float, float] | None:
         """The values that it is winsorised to."""
-        shares = self.treatment.step(Winsorize).winsorize
+        shares = self.settings.step(Winsorize).winsorize
         return (self.quantiles[shares[0]], self.quantiles[shares[1]]) if shares and self.quantiles else None
 
 
@@ -100,7 +100,7 @@ class FittedRecipe:
             fits.append(
                 {
                     name: FittedColumn(it, _status(plan, known, name), found[name])
-                    for name, it in plan.treatments.items()
+                    for name, it in plan.column_settings.items()
                 }
             )
         order = _in_order(fits[0])
@@ -112,7 +112,7 @@ class FittedRecipe:
         findings: Findings = {}
         for fold, columns in zip(plan.folds, [self.columns, *self.folds], strict=True):
             for index, name in enumerate(plan.names):
-                findings[Series(index, fold)] = defaultdict(lambda: None, columns[name].found)
+                findings[ColumnFold(index, fold)] = defaultdict(lambda: None, columns[name].found)
         return findings
 
     @property
@@ -122,8 +122,8 @@ class FittedRecipe:
 
     @cached_property
     def definition(self) -> Definition:
-        treatments = {name: column.treatment for name, column in self.columns.items()}
-        return Definition(treatments, Terms(exact=self.is_exact), self.recipe.describe)
+        column_settings = {name: column.settings for name, column in self.columns.items()}
+        return Definition(column_settings, Terms(exact=self.is_exact), self.recipe.describe)
 
     @cached_property
     def known(self) -> Known:
@@ -161,21 +161,21 @@ class FittedRecipe:
     def with_clip(self, clip: float) -> Self:
         """The same fit, with this bound too on every scaled number."""
         recipe = with_clip(self.recipe, clip)
-        treatments = treatments_of(recipe, tuple(self.columns))
-        columns = {name: replace(column, treatment=treatments[name]) for name, column in self.columns.items()}
+        column_settings = column_settings_of(recipe, tuple(self.columns))
+        columns = {name: replace(column, settings=column_settings[name]) for name, column in self.columns.items()}
         return replace(self, recipe=recipe, columns=columns, folds=())
 
     def markers(self, columns: Collection[str]) -> dict[str, tuple[Level, ...]]:
         """Those that a reader must know, whichever columns its table has."""
-        treatments = treatments_of(self.recipe, tuple(self.recipe.columns))
-        treatments |= {name: column.treatment for name, column in self.columns.items()}
-        return {name: treatment.missing for name, treatment in treatments.items() if treatment.missing}
+        column_settings = column_settings_of(self.recipe, tuple(self.recipe.columns))
+        column_settings |= {name: column.settings for name, column in self.columns.items()}
+        return {name: settings.missing for name, settings in column_settings.items() if settings.missing}
 
     def taken_as_numbers(self, kinds: Mapping[str, str]) -> list[str]:
         """The columns of a table in which a word is missing, and no fault: none, unless the fit was private."""
         if self.privacy is None:
             return []
-        numbers = [name for name, column in self.applied_columns.items() if column.treatment.is_number]
+        numbers = [name for name, column in self.applied_columns.items() if column.settings.is_number]
         return [own for own in match(numbers, kinds).values() if kinds[own] != "numeric"]
 
     def fold(self, fold: int) -> Self:
@@ -195,7 +195,7 @@ def _status(plan: Plan, known: Known, name: str) -> ColumnStatus:
     if not plan.definition.is_selected(known, name):
         return "dropped"
     power: ColumnParameters | None = found.get(POWER)
-    if power and (plan.treatments[name].step(Transform).has_lambda or power.status == "constant"):
+    if power and (plan.column_settings[name].step(Transform).has_lambda or power.status == "constant"):
         return power.status.value
     return "kept"
 

@@ -19,7 +19,7 @@ def locate(fitted: FittedRecipe, inputs: Inputs, columns: Collection[str]) -> di
     """The table's own name for each column that the fit knows. Refuses a table that lacks one of the `inputs`."""
     own_names = match(dict.fromkeys([*fitted.columns, *fitted.recipe.columns]), columns)
     own_names = match(fitted.recipe.split_columns, columns) | own_names
-    optional = {name for name, column in fitted.columns.items() if column.treatment.optional}
+    optional = {name for name, column in fitted.columns.items() if column.settings.optional}
     lacking = [name for name in dict.fromkeys(inputs.numbers + inputs.texts) if name not in own_names]
     if required := [name for name in lacking if name not in optional]:
         verb = "is" if len(required) == 1 else "are"
@@ -80,7 +80,7 @@ def _outputs_of(
     column, own = fitted.columns[name], own_names.get(name)
     if fitted.recipe.in_place and not column.is_fitted:
         return [OutputColumn(name)]  # as its numbers, with markers missing
-    passes = own in kept or (column.treatment.kind == "passthrough" and column.is_fitted)
+    passes = own in kept or (column.settings.kind == "passthrough" and column.is_fitted)
     return [OutputColumn(name, own)] * passes + [
         OutputColumn(feature.name) for feature in fitted.features.get(name, ())
     ]

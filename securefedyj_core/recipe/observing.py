@@ -10,7 +10,7 @@ import numpy as np
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.errors import listed
 from securefedyj_core.levels import canonical, is_numeral, normalised, single_precision_slack, spelled
-from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.steps.settings import ColumnSettings
 
 UNLISTED = -1.0
 
@@ -71,29 +71,31 @@ class Observed(NamedTuple):
 
 
 class Observer:
-    def __init__(self, treatments: Mapping[str, Treatment]) -> None:
-        self._treatments = treatments
-        numbers = tuple(name for name, treatment in treatments.items() if treatment.is_number)
-        self.inputs = Inputs(numbers, tuple(name for name, treatment in treatments.items() if not treatment.is_number))
-        self._row_of = {name: row for row, name in enumerate(treatments)}
-        ranges = {self._row_of[name]: treatments[name] for name in numbers if treatments[name].valid}
+    def __init__(self, column_settings: Mapping[str, ColumnSettings]) -> None:
+        self._settings = column_settings
+        numbers = tuple(name for name, settings in column_settings.items() if settings.is_number)
+        self.inputs = Inputs(
+            numbers, tuple(name for name, settings in column_settings.items() if not settings.is_number)
+        )
+        self._row_of = {name: row for row, name in enumerate(column_settings)}
+        ranges = {self._row_of[name]: column_settings[name] for name in numbers if column_settings[name].valid}
         self._ranged = list(ranges)
         self._ends = np.array([each.valid for each in ranges.values()], float).reshape(-1, 2).T[:, :, None]
         self._limits = np.array([each.tolerated for each in ranges.values()], float).reshape(-1, 2).T[:, :, None]
         # The reader has taken out the markers, but for a widened float32: the hash of a split needs that as it was.
         self._rows_of_marker: dict[float, list[int]] = defaultdict(list)
         for name in numbers:
-            for marker in treatments[name].numeric_markers:
+            for marker in column_settings[name].numeric_markers:
                 if single_precision_slack(marker):
                     self._rows_of_marker[marker].append(self._row_of[name])
 
     def observe(self, raw: RawRows) -> Observed:
         numbers = raw.numbers_of(self.inputs.numbers)
-        rejected = np.zeros(len(self._treatments), np.int64)
+        rejected = np.zeros(len(self._settings), np.int64)
         if not (self.inputs.texts or self._ranged or self._rows_of_marker or raw.inexact_markers):
             return Observed(numbers, rejected)
 
-        values = np.empty((len(self._treatments), raw.count))
+        values = np.empty((len(self._settings), raw.count))
         values[[self._row_of[name] for name in self.inputs.numbers]] = numbers
         own = [
             (marker, [self._row_of[name] for name in names if name in self._row_of])
@@ -109,78 +111,78 @@ class Observer:
 
         unlisted = {}
         for name in self.inputs.texts:
-            labels, treatment = raw.labels_of(name), self._treatments[name]
-            positions = labels.mapped(positions_of(labels, treatment), np.nan)
+            labels, settings = raw.labels_of(name), self._settings[name]
+            positions = labels.mapped(positions_of(labels, settings), np.nan)
             is_unlisted = positions == UNLISTED
             values[self._row_of[name]] = np.where(is_unlisted, np.nan, positions)
             rejected[self._row_of[name]] = is_unlisted.sum()
-            if treatment.unlisted == "refuse" and is_unlisted.any():
+            if settings.unlisted == "refuse" and is_unlisted.any():
                 unlisted[name] = is_unlisted
         return Observed(values, rejected, unlisted)
 
 
-def positions_of(labels: Labels, treatment: Treatment) -> list[float]:
+def positions_of(labels: Labels, settings: ColumnSettings) -> list[float]:
     """For each different cell. A column without levels is only asked whether it has a value."""
-    if not treatment.has_levels:
+    if not settings.has_levels:
         return [0] * len(labels.distinct)
-    markers = {canonical(normalised(marker)) for marker in treatment.missing}
-    meanings = labels.meanings if goes_by_meaning(treatment) else {}
+    markers = {canonical(normalised(marker)) for marker in settings.missing}
+    meanings = labels.meanings if goes_by_meaning(settings) else {}
 
     def position(cell: str) -> float:
         for text in [meanings[cell], cell] if cell in meanings else [cell]:
-            found = treatment.finder.position_of(text)
+            found = settings.finder.position_of(text)
             # A flag's own words give way to a marker, but a level that the recipe lists does not.
-            is_listed = found is not None and treatment.levels and spelled(treatment.levels[found]) == text
+            is_listed = found is not None and settings.levels and spelled(settings.levels[found]) == text
             if canonical(normalised(text)) in markers and not is_listed:
                 return np.nan
             if found is not None:
                 return found
-        return UNLISTED if treatment.other is None else treatment.other
+        return UNLISTED if settings.other is None else settings.other
 
     return [position(cell) for cell in labels.distinct]
 
 
-def goes_by_meaning(treatment: Treatment) -> bool:
+def goes_by_meaning(settings: ColumnSettings) -> bool:
     """Whether a value label comes before its code. Not where the recipe's levels are codes themselves."""
-    levels = [level for position, level in enumerate(treatment.levels) if position != treatment.other]
-    return treatment.has_levels and not (levels and all(map(is_numeral, levels)))
+    levels = [level for position, level in enumerate(settings.levels) if position != settings.other]
+    return settings.has_levels and not (levels and all(map(is_numeral, levels)))
 
 
-def read_by_code(meanings: Mapping[str, str], treatment: Treatment) -> dict[str, str]:
+def read_by_code(meanings: Mapping[str, str], settings: ColumnSettings) -> dict[str, str]:
     """The value labels whose rows get their features from the code. So centers must agree on those codes."""
-    if not goes_by_meaning(treatment):
-        return dict(meanings) if treatment.is_number or treatment.has_levels else {}
+    if not goes_by_meaning(settings):
+        return dict(meanings) if settings.is_number or settings.has_levels else {}
     # A label that is no level falls back on its code, which must then be one: 0 for "male", in a flag.
     return {
         code: label
         for code, label in meanings.items()
-        if treatment.finder.position_of(label) is None and treatment.finder.position_of(code) is not None
+        if settings.finder.position_of(label) is None and settings.finder.position_of(code) is not None
     }
 
 
-def unlisted_cells(labels: Labels, treatment: Treatment) -> list[str]:
-    positions = positions_of(labels, treatment)
+def unlisted_cells(labels: Labels, settings: ColumnSettings) -> list[str]:
+    positions = positions_of(labels, settings)
     return [cell for cell, position in zip(labels.distinct, positions, strict=True) if position == UNLISTED]
 
 
-def merged_codes(cells: Collection[str], treatment: Treatment) -> list[str]:
+def merged_codes(cells: Collection[str], settings: ColumnSettings) -> list[str]:
     """Cells of one column that differ only in zeros and would be one level, as 0389 and 389 would for the level 389."""
     codes = defaultdict(set)
     for cell in filter(is_numeral, cells):
-        if treatment.has_levels and treatment.finder.position_of(cell) is not None:
-            codes[treatment.finder.position_of(cell), canonical(cell)].add(cell.removesuffix(".0"))
+        if settings.has_levels and settings.finder.position_of(cell) is not None:
+            codes[settings.finder.position_of(cell), canonical(cell)].add(cell.removesuffix(".0"))
     return sorted(cell for alike in codes.values() if len(alike) > 1 for cell in alike)
 
 
-def unlisted_refusal(name: str, treatment: Treatment, cells: Collection[str]) -> tuple[str, str]:
+def unlisted_refusal(name: str, settings: ColumnSettings, cells: Collection[str]) -> tuple[str, str]:
     """The message, which quotes no cell, and the detail, which does."""
-    if not treatment.levels:
+    if not settings.levels:
         cause = "does not read as a flag (0/1, true/false, yes/no, Y/N or checked/unchecked)"
-    elif any(treatment.find(cell) is not None for cell in cells):
+    elif any(settings.find(cell) is not None for cell in cells):
         cause = "differs from one of its `levels` only in leading zeros, and so is another code"
     else:
         cause = "is not among its `levels`"
-    choices = '"missing" or "other"' if treatment.kind == "category" else '"missing"'
+    choices = '"missing" or "other"' if settings.kind == "category" else '"missing"'
     message = (
         f'column "{name}" has a value that {cause}. Correct it or, in the recipe, '
         f"list it under `levels` or `missing`, or set unlisted = {choices}."

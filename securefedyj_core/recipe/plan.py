@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from securefedyj_core.recipe.definition import Definition
-from securefedyj_core.recipe.document import RecipeDocument, treatments_of
-from securefedyj_core.recipe_steps.ask import FEATURE_GUARDS
-from securefedyj_core.recipe_steps.settings import Treatment
-from securefedyj_core.secure.step import Findings, Series, Terms
-from securefedyj_core.steps.quantiles import Wanted
+from securefedyj_core.recipe.document import RecipeDocument, column_settings_of
+from securefedyj_core.statistics.quantiles import Wanted
+from securefedyj_core.statistics.statistic import ColumnFold, Findings, Terms
+from securefedyj_core.steps.ask import FEATURE_GUARDS
+from securefedyj_core.steps.settings import ColumnSettings
 
 T = TypeVar("T")
 
@@ -22,12 +22,12 @@ class Plan:
     terms: Terms = Terms()  # noqa: RUF009 (frozen)
 
     @cached_property
-    def treatments(self) -> dict[str, Treatment]:
-        return treatments_of(self.recipe, self.names)
+    def column_settings(self) -> dict[str, ColumnSettings]:
+        return column_settings_of(self.recipe, self.names)
 
     @cached_property
     def definition(self) -> Definition:
-        return Definition(self.treatments, self.terms, self.recipe.describe)
+        return Definition(self.column_settings, self.terms, self.recipe.describe)
 
     @cached_property
     def index_of(self) -> dict[str, int]:
@@ -63,4 +63,4 @@ class Plan:
 
     def findings_of(self, findings: Findings, fold: int | None) -> dict[str, Mapping[str, Any]]:
         """One fit's, by column."""
-        return {name: findings.get(Series(index, fold), {}) for index, name in enumerate(self.names)}
+        return {name: findings.get(ColumnFold(index, fold), {}) for index, name in enumerate(self.names)}

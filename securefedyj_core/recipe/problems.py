@@ -20,13 +20,13 @@ from securefedyj_core.recipe.document import (
     RecipeDocument,
     SplitKeys,
     given,
-    treatment_of,
+    settings_of,
 )
-from securefedyj_core.recipe_steps import STEPS
-from securefedyj_core.recipe_steps.scale import LACKS_ENDS
-from securefedyj_core.recipe_steps.settings import MOST_WHOLE_DIGITS, Treatment
-from securefedyj_core.recipe_steps.step import Step
-from securefedyj_core.secure.step import Terms
+from securefedyj_core.statistics.statistic import Terms
+from securefedyj_core.steps import STEPS
+from securefedyj_core.steps.scale import LACKS_ENDS
+from securefedyj_core.steps.settings import MOST_WHOLE_DIGITS, ColumnSettings
+from securefedyj_core.steps.step import Step
 
 R = TypeVar("R", bound=RecipeDocument)
 
@@ -134,19 +134,19 @@ def _nearest(word: str, choices: Iterable[str]) -> str:
 
 def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
     """Places, and what cannot be done there."""
-    inherited = list(problems_of_column(treatment_of(recipe)))
+    inherited = list(problems_of_column(settings_of(recipe)))
     # [numbers] may ask for a range and leave its ends to the columns: one that then lacks them is refused in the job.
     if recipe.columns and LACKS_ENDS in inherited:
         inherited.remove(LACKS_ENDS)
     yield from (("[numbers]", text) for text in inherited)
-    treatments = {name: treatment_of(recipe, keys) for name, keys in recipe.columns.items()}
+    column_settings = {name: settings_of(recipe, keys) for name, keys in recipe.columns.items()}
     is_sound = not inherited
-    for name, treatment in treatments.items():
-        for text in [*_misplaced_keys(recipe.columns[name], treatment), *problems_of_column(treatment)]:
+    for name, settings in column_settings.items():
+        for text in [*_misplaced_keys(recipe.columns[name], settings), *problems_of_column(settings)]:
             is_sound = False
             if text not in inherited:
                 yield place_of(name), text
-    definition = Definition(treatments if is_sound else {}, Terms())
+    definition = Definition(column_settings if is_sound else {}, Terms())
     outputs = Counter(output for name in definition.ends for output in definition.outputs(name))
     for output, count in outputs.items():
         if count > 1:
@@ -160,7 +160,7 @@ def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
         yield from (("[privacy]", text) for text in _of_privacy(recipe, recipe.privacy))
 
 
-def problems_of_column(column: Treatment) -> Iterator[str]:
+def problems_of_column(column: ColumnSettings) -> Iterator[str]:
     """Those of how it is read, and then those that its steps see."""
     if column.is_number:
         if column.valid and not column.valid[0] < column.valid[1]:
@@ -176,13 +176,13 @@ def problems_of_column(column: Treatment) -> Iterator[str]:
         yield from step.problems(column)
 
 
-def _misplaced_keys(keys: ColumnKeys, column: Treatment) -> Iterator[str]:
+def _misplaced_keys(keys: ColumnKeys, column: ColumnSettings) -> Iterator[str]:
     for key in given(keys):
         if column.kind not in _KINDS_OF_KEY.get(key, [column.kind]):
             yield f'`{key}` does not apply to the kind "{column.kind}". Remove it, or set `kind`.'
 
 
-def _of_levels(column: Treatment) -> Iterator[str]:
+def _of_levels(column: ColumnSettings) -> Iterator[str]:
     if column.kind == "category" and not column.levels:
         yield "a category needs `levels`, since centers never exchange their labels."
         return

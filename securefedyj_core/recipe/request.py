@@ -8,7 +8,7 @@ from pydantic import Field, field_serializer, model_validator
 from securefedyj_core.bounds import MAX_COLUMNS
 from securefedyj_core.levels import Level
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, treatment_of
+from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, settings_of
 from securefedyj_core.recipe.problems import contradictions
 from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.records import Record
@@ -38,18 +38,18 @@ class Request(Record):
         if self.recipe is None:
             return {}
         markers = {}
-        if default := treatment_of(self.recipe).missing:
+        if default := settings_of(self.recipe).missing:
             untouched = match([*self.recipe.columns, *self.exclude, *self.recipe.patient_columns], columns).values()
             chosen = self.left_to_their_kind(columns) if self.columns is None else match(self.columns, columns).values()
             markers = dict.fromkeys(set(chosen).difference(untouched), default)
-        named = {name: treatment_of(self.recipe, keys).missing for name, keys in self.recipe.columns.items()}
+        named = {name: settings_of(self.recipe, keys).missing for name, keys in self.recipe.columns.items()}
         return markers | {name: own for name, own in named.items() if own}
 
     def asked_as_numbers(self, columns: Collection[str]) -> list[str]:
         """The columns of a table that the job takes for numbers by name, whatever their cells are."""
         recipe = self.recipe or RecipeDocument()
         named = match(recipe.columns, columns)
-        others = {own for name, own in named.items() if not treatment_of(recipe, recipe.columns[name]).is_number}
+        others = {own for name, own in named.items() if not settings_of(recipe, recipe.columns[name]).is_number}
         others.update(match(self.exclude, columns).values())
         others.update(set(match(recipe.patient_columns, columns).values()).difference(named.values()))
         asked = named if self.columns is None else match(self.columns, columns)

@@ -12,7 +12,7 @@ from securefedyj_core.levels import canonical
 from securefedyj_core.recipe.document import SplitKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows
-from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.steps.settings import ColumnSettings
 
 TEST = -1
 HALF_WORD = np.uint64(32)
@@ -22,19 +22,21 @@ HASHED_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 class Splitter:
     """Stored parameters rely on this very hash: a change would move patients between the sides."""
 
-    def __init__(self, split: SplitKeys, treatments: Mapping[str, Treatment], is_private: bool = False) -> None:
+    def __init__(
+        self, split: SplitKeys, column_settings: Mapping[str, ColumnSettings], is_private: bool = False
+    ) -> None:
         """A private fit refuses no row: there, those that name no patient are placed together."""
         self._split, self._is_private = split, is_private
-        self._treatments = {} if split.columns else treatments  # with no `by`, a row's own values name it
-        self._own_inputs = Observer(self._treatments).inputs
+        self._settings = {} if split.columns else column_settings  # with no `by`, a row's own values name it
+        self._own_inputs = Observer(self._settings).inputs
         self.inputs = self._own_inputs.joined(Inputs(texts=split.columns))
 
     @classmethod
     def of(cls, fitted: FittedRecipe) -> "Splitter":
         if fitted.recipe.split is None:
             raise InputError("These parameters have no split. Fit with a [split] in the recipe.")
-        treatments = {name: column.treatment for name, column in fitted.columns.items()}
-        return cls(fitted.recipe.split, treatments, is_private=fitted.privacy is not None)
+        column_settings = {name: column.settings for name, column in fitted.columns.items()}
+        return cls(fitted.recipe.split, column_settings, is_private=fitted.privacy is not None)
 
     def places(self, raw: RawRows) -> Ints:
         """TEST for a test row, else its fold from 0."""
@@ -68,21 +70,21 @@ class Splitter:
     def _hashed_values(self, raw: RawRows) -> Floats:
         """The numbers, then the others. Apart from `Observer`, so that a new way to read a value moves no patient."""
         numbers, texts = self._own_inputs
-        ranges = [self._treatments[name].valid or (np.nan, np.nan) for name in numbers]
+        ranges = [self._settings[name].valid or (np.nan, np.nan) for name in numbers]
         lows, highs = np.array(ranges, float).reshape(-1, 2).T[:, :, None]
         values = raw.numbers_of(numbers)
         is_invalid = (values < lows) | (values > highs) | (np.isinf(values) & ~np.isnan(lows))
-        positions = [_hashed_positions(raw.labels_of(name), self._treatments[name]) for name in texts]
+        positions = [_hashed_positions(raw.labels_of(name), self._settings[name]) for name in texts]
         return np.vstack([np.where(is_invalid, np.nan, values), *positions])
 
     def _prefix(self, column: int | str) -> str:
         return json.dumps([str(self._split.seed), column])
 
 
-def _hashed_positions(labels: Labels, treatment: Treatment) -> Floats:
-    if not treatment.has_levels:
+def _hashed_positions(labels: Labels, settings: ColumnSettings) -> Floats:
+    if not settings.has_levels:
         return labels.mapped([0] * len(labels.distinct), np.nan)
-    known = {canonical(level): position for position, level in enumerate(treatment.levels)} or HASHED_FLAG_WORDS
+    known = {canonical(level): position for position, level in enumerate(settings.levels)} or HASHED_FLAG_WORDS
     return labels.mapped([known.get(canonical(label), np.nan) for label in labels.distinct], np.nan)
 
 

@@ -14,15 +14,15 @@ from pydantic import ConfigDict, Field, StrictBool, model_validator
 from securefedyj_core.bounds import MAX_LAMBDA
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.definition import Definition
-from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, plain_recipe, treatments_of
+from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, column_settings_of, plain_recipe
 from securefedyj_core.recipe.fitted import UNFITTED, ColumnStatus, FittedColumn, FittedRecipe
 from securefedyj_core.recipe.problems import parse_recipe
-from securefedyj_core.recipe_steps.ask import FEATURE_GUARDS, PASSES
-from securefedyj_core.recipe_steps.settings import Treatment
-from securefedyj_core.recipe_steps.transform import Transform
 from securefedyj_core.records import JobId, Record, Versioned
-from securefedyj_core.secure.step import COUNT_LOG4, POWER, SPREAD_LOG2, STANDARD, Terms
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
+from securefedyj_core.statistics.statistic import COUNT_LOG4, POWER, SPREAD_LOG2, STANDARD, Terms
+from securefedyj_core.steps.ask import FEATURE_GUARDS, PASSES
+from securefedyj_core.steps.settings import ColumnSettings
+from securefedyj_core.steps.transform import Transform
+from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
 
 PARAMETERS_FILE = "params.json"
 
@@ -113,14 +113,14 @@ def decode(data: bytes, what: str) -> FittedRecipe:
     if stored.format_version < 3 and stored.passes_unfitted_through:
         recipe = recipe.model_copy(update={"in_place": True})
     is_exact = recipe.privacy is None if stored.exact is None else stored.exact
-    treatments = treatments_of(recipe, tuple(stored.columns))
-    definition = Definition(treatments, Terms(exact=is_exact), recipe.describe)
+    column_settings = column_settings_of(recipe, tuple(stored.columns))
+    definition = Definition(column_settings, Terms(exact=is_exact), recipe.describe)
 
     def fitted_columns(entries: Mapping[str, _StoredColumn]) -> dict[str, FittedColumn]:
         columns = {}
-        for name, treatment in treatments.items():
+        for name, settings in column_settings.items():
             try:
-                columns[name] = _column(name, entries[name], treatment, definition, recipe)
+                columns[name] = _column(name, entries[name], settings, definition, recipe)
             except ValueError as error:
                 raise InputError(f'{what} is not valid: column "{name}" {error}.') from None
         return columns
@@ -168,7 +168,7 @@ def _entries(fitted: FittedRecipe, columns: Mapping[str, FittedColumn]) -> dict[
 
 
 def _column(
-    name: str, entry: _StoredColumn, treatment: Treatment, definition: Definition, recipe: RecipeDocument
+    name: str, entry: _StoredColumn, settings: ColumnSettings, definition: Definition, recipe: RecipeDocument
 ) -> FittedColumn:
     """A `ValueError` says what is wrong with it."""
     found = {key: value for key in _OF_NO_STEP if (value := getattr(entry, key)) is not None}
@@ -177,7 +177,7 @@ def _column(
         found.setdefault(PASSES, is_fitted)  # before version 3, the status said it
     if POWER in asked and (entry.std is not None or (is_fitted and entry.lambda_ is not None)):
         status = Status.OPTIMUM if entry.status in ("kept", "dropped") else Status(entry.status)
-        method: Any = "box-cox" if treatment.step(Transform).transform == "box-cox" else "yeo-johnson"
+        method: Any = "box-cox" if settings.step(Transform).transform == "box-cox" else "yeo-johnson"
         found[POWER] = ColumnParameters(status, 1.0 if entry.lambda_ is None else entry.lambda_, method=method)
         if entry.std is not None:
             found[STANDARD] = replace(found[POWER], **{key: getattr(entry, key) for key in _SCALING})
@@ -194,4 +194,4 @@ def _column(
             raise ValueError(f"lacks its {_IN_WORDS.get(key, key)}")
     if others:
         raise ValueError(f"has the key `{next(iter(others))}`, which its recipe does not ask for")
-    return FittedColumn(treatment, entry.status, found)
+    return FittedColumn(settings, entry.status, found)

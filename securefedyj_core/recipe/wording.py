@@ -3,14 +3,14 @@
 from collections import defaultdict
 
 from securefedyj_core.errors import listed
-from securefedyj_core.recipe.document import plain_recipe, treatment_of
+from securefedyj_core.recipe.document import plain_recipe, settings_of
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
 from securefedyj_core.recipe.plan import Plan
+from securefedyj_core.recipe.planner import every_statistic
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.stages import every_step
-from securefedyj_core.recipe_steps.ask import QUARTILES
-from securefedyj_core.recipe_steps.scale import Scale
-from securefedyj_core.secure.step import Terms
+from securefedyj_core.statistics.statistic import Terms
+from securefedyj_core.steps.ask import QUARTILES
+from securefedyj_core.steps.scale import Scale
 
 ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name
 
@@ -24,24 +24,24 @@ WHY_UNFITTED = {
 def what_is_published(request: Request) -> list[str]:
     """For whoever approves the terms. It takes no table, so it covers any."""
     recipe = request.recipe or plain_recipe(request.standardize)
-    named = [name for name, keys in recipe.columns.items() if treatment_of(recipe, keys).is_in_fit]
+    named = [name for name, keys in recipe.columns.items() if settings_of(recipe, keys).is_in_fit]
     plan = Plan(recipe, (*named, ANY_OTHER), Terms(exact=request.is_exact))
     disclosures: dict[int, dict[str, None]] = defaultdict(dict)
-    for step in every_step(plan):
+    for step in every_statistic(plan):
         for series, option in step.asked.items():
             disclosures[series.column][step.discloses(option).words] = None
 
     lines = ["The names and kinds of this center's columns, but for the optional ones."]
     for column, name in enumerate(plan.names):
-        treatment = treatment_of(recipe, recipe.columns.get(name))
+        settings = settings_of(recipe, recipe.columns.get(name))
         published = "; ".join(disclosures[column]) or "nothing"
         if recipe.privacy:
             published = "noisy histograms, and what follows from them" if name in plan.counted else "nothing"
         subject = f'Of "{name}"' if name != ANY_OTHER else f"Of every {'other ' * bool(named)}numeric column"
-        if treatment.valid:
-            subject += f", using only values from {treatment.valid[0]:g} to {treatment.valid[1]:g}"
-        if treatment.missing:
-            subject += f", leaving out {', '.join(map(repr, treatment.missing))}"
+        if settings.valid:
+            subject += f", using only values from {settings.valid[0]:g} to {settings.valid[1]:g}"
+        if settings.missing:
+            subject += f", leaving out {', '.join(map(repr, settings.missing))}"
         lines.append(f"{subject}: {published}.")
     if request.columns is not None:
         lines.append(f"Only of the {listed('column', request.columns, most=len(request.columns))}.")
@@ -99,7 +99,7 @@ def what_was_skipped(fitted: FittedRecipe, only_with_advice: bool = False) -> li
 
 
 def _has_no_spread(column: FittedColumn) -> bool:
-    scale = column.treatment.step(Scale).scale
+    scale = column.settings.step(Scale).scale
     if scale == "robust" and column.quantiles.keys() >= set(QUARTILES):
         return column.quantiles[QUARTILES[0]] == column.quantiles[QUARTILES[-1]]
     return scale == "range" and column.clamp is not None and column.clamp[0] == column.clamp[1]

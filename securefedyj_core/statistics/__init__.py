@@ -1,1 +1,1 @@
-"""What steps are built from. Everything here is computed at one center, and stays there."""
+"""The closed set of things that centers can find out together, on shares. `statistic.py` has their contract."""

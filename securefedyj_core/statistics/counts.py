@@ -1,103 +1,167 @@
-"""How many rows, values and different values a column has at one center, and how many of each level."""
+"""Four statistics that each open one bit or one position, from pooled counts. No count is opened."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints
-from securefedyj_core.bounds import Bounds
+from securefedyj_core.bounds import MAX_COLUMNS, Bounds
+from securefedyj_core.errors import InputError
+from securefedyj_core.statistics.counting import Condition, Counting, as_fraction
+from securefedyj_core.statistics.screen import tallies_for
+from securefedyj_core.statistics.statistic import ColumnFold, Disclosure, Need
+from securefedyj_core.summaries.counts import LevelTallies, LevelTally, Tally
 
-HEAD_PER_VALUE = 8  # so many rows per value to be listed are looked at first: most columns have too many by then
-
-
-@dataclass(frozen=True, repr=False)
-class Tally:
-    """One column. Like the rows it stands for, it never leaves the center."""
-
-    rows: int
-    count: int  # of values
-    low: float
-    high: float
-    total: float
-    listed: dict[float, int] | None  # each value's count; None once there are more than `most_listed`
-    most_listed: int
-
-    def merge(self, other: "Tally") -> "Tally":
-        listed = None
-        if self.listed is not None and other.listed is not None:
-            values = self.listed.keys() | other.listed.keys()
-            if len(values) <= self.most_listed:
-                listed = {value: self.listed.get(value, 0) + other.listed.get(value, 0) for value in values}
-        return Tally(
-            self.rows + other.rows,
-            self.count + other.count,
-            min(self.low, other.low),
-            max(self.high, other.high),
-            self.total + other.total,
-            listed,
-            self.most_listed,
-        )
-
-    @property
-    def distinct(self) -> int:
-        """How many different values there are, counted up to `most_listed` + 1."""
-        return self.most_listed + 1 if self.listed is None else len(self.listed)
-
-    @property
-    def beside_commonest(self) -> int:
-        """How many values are not the commonest one. Exact up to `most_listed`, and never too high."""
-        if self.listed is None:
-            return self.most_listed
-        return self.count - max(self.listed.values(), default=0)
+# The missingness filter: do at most so many of all rows lack the column? One bit is opened.
 
 
 @dataclass(frozen=True)
-class Tallies:
-    most_listed: int
+class Missingness(Counting[float, bool]):
+    """The option is the greatest share of rows that may lack the column."""
 
-    def summarise(self, values: Floats) -> list[Tally]:
-        counts = np.count_nonzero(~np.isnan(values), axis=1).tolist()
-        lows = np.fmin.reduce(values, axis=1, initial=math.inf).tolist()
-        highs = np.fmax.reduce(values, axis=1, initial=-math.inf).tolist()
-        with np.errstate(all="ignore"):
-            totals = np.nansum(values, axis=1).tolist()
-        head = np.sort(values[:, : HEAD_PER_VALUE * (self.most_listed + 1)], axis=1)
-        rises = np.count_nonzero(head[:, 1:] > head[:, :-1], axis=1)
-        listed = [
-            None if has_too_many else self._listed(column)
-            for column, has_too_many in zip(values, rises >= self.most_listed, strict=True)
-        ]
-        facts = zip(counts, lows, highs, totals, listed, strict=True)
-        return [Tally(values.shape[1], *own, self.most_listed) for own in facts]
+    def needs_of(self, series: ColumnFold, option: float) -> Sequence[Need]:
+        return [Need(tallies_for(self.terms), series)]
 
-    def check(self, name: str, summary: Tally, bounds: Bounds) -> None:
-        bounds.check(name, max(-summary.low, summary.high), summary.rows)
+    def ranges(self, option: float) -> Sequence[range]:
+        return [range(2)]
 
-    def _listed(self, column: Floats) -> dict[float, int] | None:
-        distinct, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-        if len(distinct) > self.most_listed:
-            return None
-        return dict(zip(distinct.tolist(), counts.tolist(), strict=True))
+    def conditions(self, option: float, summaries: Sequence[Tally], wanted: int, probes: Ints) -> list[Condition]:
+        (tally,) = summaries
+        most = as_fraction(option)
+        return [Condition(most.numerator * tally.rows - most.denominator * (tally.rows - tally.count))]
+
+    def published(self, option: float, integers: Sequence[int]) -> bool:
+        return bool(integers[0])
+
+    def integers(self, option: float, published: bool) -> Sequence[int]:
+        return [int(published)]
+
+    def discloses(self, option: float) -> Disclosure:
+        return Disclosure(f"whether more than {100 * option:g}% of all rows lack the column")
 
 
-@dataclass(frozen=True, repr=False)
-class LevelTally:
-    counts: Ints  # one per level
-
-    def merge(self, other: "LevelTally") -> "LevelTally":
-        return LevelTally(self.counts + other.counts)
+# The commonest level of a flag or a category. The winner alone is opened, and a tie goes to the earlier level.
 
 
 @dataclass(frozen=True)
-class LevelTallies:
-    """Of a flag or a category, whose values are the levels' positions."""
+class Commonest(Counting[int, int]):
+    """The option is the number of levels. Each is asked whether it wins, so no ranking of the losers shows."""
 
-    levels: int
+    def needs_of(self, series: ColumnFold, option: int) -> Sequence[Need]:
+        return [Need(LevelTallies(option), series)]
+
+    def ranges(self, option: int) -> Sequence[range]:
+        return [range(2)] * option
+
+    def conditions(self, option: int, summaries: Sequence[LevelTally], wanted: int, probes: Ints) -> list[Condition]:
+        counts = summaries[0].counts.tolist()
+        beats_earlier = [Condition(counts[wanted] - count, 1) for count in counts[:wanted]]
+        matches_later = [Condition(counts[wanted] - count, 0) for count in counts[wanted + 1 :]]
+        return beats_earlier + matches_later
+
+    def published(self, option: int, integers: Sequence[int]) -> int:
+        return integers.index(1)
+
+    def integers(self, option: int, published: int) -> Sequence[int]:
+        return [int(level == published) for level in range(option)]
+
+    def discloses(self, option: int) -> Disclosure:
+        return Disclosure("which level is the commonest")
+
+
+# Where an optional column stands among the others.
+#
+# No center declares an optional column, so that nobody learns who lacks it. The features still need one
+# order, and this finds the earliest place that the column has at any center.
+
+
+@dataclass(frozen=True, repr=False)
+class OwnPlace:
+    after: int = MAX_COLUMNS  # so many of the columns that are not optional. Past all, where a center lacks it
+
+    def merge(self, other: "OwnPlace") -> "OwnPlace":
+        return OwnPlace(min(self.after, other.after))
+
+
+@dataclass(frozen=True)
+class OwnPlaces:
+    """Values do not tell a place. A center that has the column puts in its own, from the table's header."""
+
+    def summarise(self, values: Floats) -> list[OwnPlace]:
+        return [OwnPlace()] * len(values)
+
+    def check(self, name: str, summary: OwnPlace, bounds: Bounds) -> None:
+        """Any place will do."""
+
+
+@dataclass(frozen=True)
+class Place(Counting[int, int]):
+    """The option is the number of columns that are not optional."""
+
+    def needs_of(self, series: ColumnFold, option: int) -> Sequence[Need]:
+        return [Need(OwnPlaces(), series)]
+
+    def ranges(self, option: int) -> Sequence[range]:
+        return [range(option + 1)]
+
+    def conditions(self, option: int, summaries: Sequence[OwnPlace], wanted: int, probes: Ints) -> list[Condition]:
+        objections = (summaries[0].after < probes).astype(probes.dtype)
+        return [Condition(-objections)]
+
+    def published(self, option: int, integers: Sequence[int]) -> int:
+        return integers[0]
+
+    def integers(self, option: int, published: int) -> Sequence[int]:
+        return [published]
+
+    def discloses(self, option: int) -> Disclosure:
+        return Disclosure("the column's place among the others, but not which centers have it")
+
+
+# Does every fold, and the test set, have a row at some center? One bit is opened, and a no ends the fit.
+
+
+@dataclass(frozen=True)
+class PlaceTallies:
+    """How many rows the test set has, and then each fold. It is given the rows' places, and not a column."""
+
+    folds: int
 
     def summarise(self, values: Floats) -> list[LevelTally]:
-        present = (column[~np.isnan(column)].astype(np.int64) for column in values)
-        return [LevelTally(np.bincount(positions, minlength=self.levels)) for positions in present]
+        return [LevelTally(np.bincount(places.astype(np.int64) + 1, minlength=1 + self.folds)) for places in values]
 
     def check(self, name: str, summary: LevelTally, bounds: Bounds) -> None:
-        """Any levels will do."""
+        """One center may well have no row in a fold."""
+
+
+class Parts(NamedTuple):
+    has_test: bool
+    folds: int
+
+
+@dataclass(frozen=True)
+class FilledSplit(Counting[Parts, None]):
+    def needs_of(self, series: ColumnFold, option: Parts) -> Sequence[Need]:
+        return [Need(PlaceTallies(option.folds), series)]
+
+    def ranges(self, option: Parts) -> Sequence[range]:
+        return [range(2)]
+
+    def conditions(self, option: Parts, summaries: Sequence[LevelTally], wanted: int, probes: Ints) -> list[Condition]:
+        counts = summaries[0].counts.tolist()
+        return [Condition(min(count, 1), 1) for count in (counts if option.has_test else counts[1:])]
+
+    def published(self, option: Parts, integers: Sequence[int]) -> None:
+        if not integers[0]:
+            raise InputError(
+                "The split leaves an empty fold, test set or training set: all centers together have too few patients "
+                "for it. Check that `by` names the patient, or change `folds`, `test` or `seed`."
+            )
+
+    def integers(self, option: Parts, published: None) -> Sequence[int]:
+        return [1]
+
+    def discloses(self, option: Parts) -> Disclosure:
+        return Disclosure("whether any part of the split is empty")

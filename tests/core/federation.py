@@ -4,11 +4,11 @@ from functools import cached_property
 
 import pandas as pd
 
-from securefedyj.infra.data.rows import TableRows
-from securefedyj.infra.data.tables import open_frame
-from securefedyj_core.job.declaration import Rules
-from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.simulation import Simulation
+from securefedyj.infra.data.passes import TableRows
+from securefedyj.infra.tables import open_frame
+from securefedyj_core.protocol.declaration import Rules
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.simulation import Simulation
 from tests import cases
 
 

@@ -4,12 +4,12 @@ import secrets
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from securefedyj_core.channel.identity import COORDINATOR, Member, Roster
-from securefedyj_core.channel.memory import run_in_memory
-from securefedyj_core.channel.session import Session
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.randomness import KEY_BYTES
 from securefedyj_core.mpc.residues import primes_for
+from securefedyj_core.protocol.identity import COORDINATOR, Member, Roster
+from securefedyj_core.protocol.session import Session
+from securefedyj_core.protocol.simulation import run_in_memory
 
 
 def signs_of(holder, me, values, bits):

@@ -11,15 +11,15 @@ import pytest
 
 from securefedyj import Recipe
 from securefedyj_core import records
-from securefedyj_core.channel.identity import Roster
-from securefedyj_core.channel.session import Session
 from securefedyj_core.errors import SecureFedYJError
 from securefedyj_core.exchange import Exchange, Purpose
-from securefedyj_core.job import job as job_module
-from securefedyj_core.job.declaration import Declaration, Offer, Rules
-from securefedyj_core.job.job import Job
-from securefedyj_core.recipe.applying import Application
+from securefedyj_core.protocol import job as job_module
+from securefedyj_core.protocol.declaration import Declaration, DeclaredColumns, Rules
+from securefedyj_core.protocol.identity import Roster
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.session import Session
 from securefedyj_core.recipe.stored import decode, encode
+from securefedyj_core.recipe.transformer import Transformer
 from tests.core.federation import Federation, connected_sessions
 
 ROUNDS = 1500
@@ -104,7 +104,11 @@ def test_a_roster_parses_or_is_refused(coordinator):
 
 
 def test_a_declaration_parses_or_is_refused():
-    valid = Declaration(rules=Rules(least_count=5), offer=Offer(kinds={"a": "numeric"})).model_dump_json().encode()
+    valid = (
+        Declaration(rules=Rules(least_count=5), offer=DeclaredColumns(kinds={"a": "numeric"}))
+        .model_dump_json()
+        .encode()
+    )
     assert refusals(lambda data: Declaration.parse(data, "it"), valid, mutated_json) > ROUNDS / 2
 
 
@@ -116,7 +120,7 @@ def test_parameters_that_parse_can_be_stored_and_applied(recipe):
     def use(data):
         fitted = decode(data, "it")
         encode(fitted)
-        Application(fitted, lambda warning: None)
+        Transformer(fitted, lambda warning: None)
 
     assert refusals(use, valid, mutated_json) > ROUNDS / 2
 

@@ -58,7 +58,7 @@ class View:
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(randomness, "Stream", stream)
-            patch.setattr("securefedyj_core.channel.session.ShareHolder", holder)
+            patch.setattr("securefedyj_core.protocol.session.ShareHolder", holder)
             yield
         seen = b"".join([*self.received.values(), *(key for me in self.coalition for key in self.keys[me].values())])
         dropped = {key for keys in self.keys.values() for name, key in keys.items() if name.use == removed}

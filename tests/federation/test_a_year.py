@@ -7,7 +7,7 @@ import pytest
 from securefedyj.infra.site import keys
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.templates import init_site
-from securefedyj_core.channel.identity import Roster
+from securefedyj_core.protocol.identity import Roster
 from tests.command import securefedyj as command
 from tests.federation.hospitals import CENTERS, CORDOBA, patients
 

@@ -15,7 +15,7 @@ from securefedyj.infra.site import center, keys
 from securefedyj.infra.site.certificate import Certificate, sha256
 from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.history import History
-from securefedyj_core.channel.identity import Member, Roster
+from securefedyj_core.protocol.identity import Member, Roster
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, CORDOBA, patients, three_tables
 from tests.federation.test_commit import party_of_this_thread

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import securefedyj
-from securefedyj.infra.data.tables import local_sources
 from securefedyj.infra.local.processes import stop
 from securefedyj.infra.local.stack import free_port
+from securefedyj.infra.tables import local_sources
 from tests.federation.hospitals import ALBA, CENTERS, eventually, patients, three_tables
 
 RECIPE = {"numbers": {"winsorize": [0.02, 0.98], "impute": "median"}, "split": {"by": "code", "folds": 2}}
@@ -71,7 +71,7 @@ def test_a_cluster_gives_the_same_result_by_partition_and_gets_no_key(hospitals,
 
     sent = (tmp_path / "graphs.bin").read_bytes()
     assert b"securefedyj.infra.data.passes" in sent and b"_write_partition" in sent
-    for secret in (b"cryptography", b"securefedyj_core.mpc", b"securefedyj_core.channel.session", b"center.key"):
+    for secret in (b"cryptography", b"securefedyj_core.mpc", b"securefedyj_core.protocol.session", b"center.key"):
         assert secret not in sent
 
 

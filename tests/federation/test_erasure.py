@@ -10,11 +10,11 @@ import pytest
 
 from securefedyj import SecureFedYJError, load_features
 from securefedyj.infra.data import stored_rows
-from securefedyj.infra.data.tables import LocalFile
-from securefedyj.infra.site import erasure, holdings, keys
+from securefedyj.infra.site import erasure, keys, stored_outputs
 from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.storage.folders import LocalStore
+from securefedyj.infra.tables import LocalFile
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, CORDOBA, patients
 from tests.infra.storage.test_s3 import keep_versions, versions
@@ -103,7 +103,7 @@ def test_one_patient_goes_from_every_file_and_the_others_stay(sites):
         with pytest.raises(SecureFedYJError, match="its input still holds a patient who was erased"):
             job("data")
     with pytest.raises(SecureFedYJError, match="its input still holds"):
-        holdings.inspect(CenterConfig.load(sites.config(ALBA)), "data")
+        stored_outputs.inspect(CenterConfig.load(sites.config(ALBA)), "data")
 
     offer(sites, visits(50).query("patient_id != @PATIENT"))
     sites.check("data")
@@ -146,11 +146,11 @@ def test_a_doubtful_request_changes_nothing(fitted):
         fitted.apply("data")
     offer(fitted, visits().rename(columns={"patient_id": "code"}), passthrough=[])
     with pytest.raises(SecureFedYJError, match="cannot tell whether an erased patient is back"):
-        holdings.inspect(CenterConfig.load(fitted.config(BRNO)), "data")
+        stored_outputs.inspect(CenterConfig.load(fitted.config(BRNO)), "data")
     (fitted.folders[BRNO] / "center.key").unlink()
     keys.create_identity(BRNO, fitted.folders[BRNO] / "center.key", fitted.folders[BRNO] / "entry.json")
     with pytest.raises(SecureFedYJError, match="made with another key"):
-        holdings.inspect(CenterConfig.load(fitted.config(BRNO)), "data")
+        stored_outputs.inspect(CenterConfig.load(fitted.config(BRNO)), "data")
 
 
 @pytest.mark.parametrize("method", ["upload", "move"])

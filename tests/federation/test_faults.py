@@ -6,7 +6,7 @@ import pytest
 
 from securefedyj.infra.local.processes import stop
 from securefedyj.infra.site import keys
-from securefedyj_core.channel.identity import Roster
+from securefedyj_core.protocol.identity import Roster
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, CORDOBA, FINAL, MID_FIT, eventually, patients, three_tables
 from tests.federation.threads import labelled

@@ -8,9 +8,9 @@ import pytest
 from securefedyj.parameters import fitted_recipe
 from securefedyj_core.recipe.document import plain_recipe
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.stages import stages
-from securefedyj_core.secure.replay import replay
-from securefedyj_core.secure.step import Terms
+from securefedyj_core.recipe.planner import stages
+from securefedyj_core.statistics.fit import replay
+from securefedyj_core.statistics.statistic import Terms
 from tests import reference
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, eventually, patients, three_tables

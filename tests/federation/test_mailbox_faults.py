@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from securefedyj.infra.site import keys
-from securefedyj_core.channel import wire
+from securefedyj_core.protocol import wire
 from tests.federation.hospitals import BRNO, MID_FIT, three_tables
 from tests.s3_proxy import Response
 

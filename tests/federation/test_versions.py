@@ -13,7 +13,7 @@ import pytest
 from securefedyj import SecureFedYJError, load_features
 from securefedyj.flows import jobs
 from securefedyj.infra.data.dataset import Dataset
-from securefedyj.infra.site import erasure, holdings, recovery
+from securefedyj.infra.site import erasure, recovery, stored_outputs
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.commit import Turn, Write
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
@@ -53,7 +53,7 @@ def test_a_center_killed_at_its_last_write_is_mended_by_the_next_fit_even_if_tha
         sites.fit("train", columns=["crp"], **QUICKLY)
     assert sites.served("train")[BRNO] == (first.version, 120) != sites.served("train")[ALBA]
     sites.restart()
-    assert "has not ended here" in holdings.inspect(CenterConfig.load(sites.config(BRNO)), "train")
+    assert "has not ended here" in stored_outputs.inspect(CenterConfig.load(sites.config(BRNO)), "train")
 
     tables = grow(3)
     reused = sites.fit("train", columns=["crp"], **QUICKLY)
@@ -186,10 +186,10 @@ def test_damaged_state_is_named_before_any_share_is_sent(sites):
             if party == COORDINATOR:
                 recovery.inspect(CoordinatorConfig.load(sites.config(party)))
             else:
-                holdings.inspect(CenterConfig.load(sites.config(party)), "data")
+                stored_outputs.inspect(CenterConfig.load(sites.config(party)), "data")
         store.put(prefix + name, whole)
     assert events(sites, ALBA).count("opened") == opened > 0
-    assert version in holdings.inspect(CenterConfig.load(sites.config(BRNO)), "data")
+    assert version in stored_outputs.inspect(CenterConfig.load(sites.config(BRNO)), "data")
 
 
 def test_a_full_disk_is_named_and_leaves_no_rows_and_no_heartbeat(sites, monkeypatch):

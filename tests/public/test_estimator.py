@@ -17,7 +17,7 @@ from sklearn.utils import estimator_checks
 
 from securefedyj import ExpYJ, SecureFedYJError, expyj, simulate
 from securefedyj.estimator import fitted_estimator
-from securefedyj_core.statistics.power.parameters import ColumnParameters, Status
+from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
 from tests import cases
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from securefedyj import Parameters, SecureFedYJError, simulate
 from securefedyj_core.recipe.observing import merged_codes, read_by_code
-from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.steps.settings import ColumnSettings
 from tests.command import securefedyj
 
 RELEASED = Path(__file__).parents[1] / "release/d60ed46/levels"
@@ -86,16 +86,20 @@ def test_other_is_counted_like_any_level_and_is_not_added_twice():
 
 
 def test_codes_that_differ_only_in_zeros_are_found_where_one_level_would_take_both():
-    assert merged_codes(["0389", "389", "389.0"], Treatment("category", levels=(389,))) == ["0389", "389"]
-    assert merged_codes(["389", "389.0", "01"], Treatment("category", levels=(389, 1))) == []
-    assert merged_codes(["0389", "389"], Treatment("category", levels=("0389", "389"))) == []
+    assert merged_codes(["0389", "389", "389.0"], ColumnSettings("category", levels=(389,))) == ["0389", "389"]
+    assert merged_codes(["389", "389.0", "01"], ColumnSettings("category", levels=(389, 1))) == []
+    assert merged_codes(["0389", "389"], ColumnSettings("category", levels=("0389", "389"))) == []
 
 
 def test_centers_must_agree_on_the_codes_of_labels_that_are_no_levels():
     sexes, answers = {"0": "male", "1": "female"}, {"1": "No", "2": "Yes"}
-    assert read_by_code(sexes, Treatment("flag")) == read_by_code(sexes, Treatment("flag", levels=(0, 1))) == sexes
-    assert read_by_code(answers, Treatment("flag")) == {}
-    assert read_by_code(sexes, Treatment("flag", levels=("female", "male"))) == {}
+    assert (
+        read_by_code(sexes, ColumnSettings("flag"))
+        == read_by_code(sexes, ColumnSettings("flag", levels=(0, 1)))
+        == sexes
+    )
+    assert read_by_code(answers, ColumnSettings("flag")) == {}
+    assert read_by_code(sexes, ColumnSettings("flag", levels=("female", "male"))) == {}
 
 
 @pytest.mark.server

@@ -141,5 +141,5 @@ def test_what_is_no_federation_is_refused(centers, arrange, message):
 def test_the_python_api_does_not_import_prefect():
     code = "import sys, securefedyj as s; s.simulate, s.Parameters, s.ExpYJ; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "securefedyj_core.secure.fit" in modules
+    assert "securefedyj_core.statistics.fit" in modules
     assert "prefect" not in modules

@@ -11,13 +11,13 @@ import pytest
 from securefedyj import simulate
 from securefedyj.infra.data import inspection
 from securefedyj.infra.data.checking import table_problems
-from securefedyj.infra.data.tables import ReadOptions, open_frame
 from securefedyj.infra.report.units import standard_unit
+from securefedyj.infra.tables import ReadOptions, open_frame
 from securefedyj_core.errors import ContradictedFit, SuspectValues
-from securefedyj_core.job.simulation import Simulation
+from securefedyj_core.protocol.simulation import Simulation
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import not_features, patient_column
-from securefedyj_core.recipe_steps.settings import Treatment
+from securefedyj_core.steps.settings import ColumnSettings
 from tests.cases import HEART
 from tests.core.privacy.seeding import seed_noise
 from tests.shared import SHARED, shared
@@ -311,9 +311,9 @@ def test_hospitals_of_any_size_whose_patients_differ_are_not_stopped(seed):
 
 def test_partitions_that_are_inspected_apart_show_what_the_whole_table_does():
     table = with_cells("subject_id", range(40))(with_marker(0)(centers()["a"]))
-    request, treatments = Request(recipe={"split": {"test": 0.2}}), {"na": Treatment()}
+    request, column_settings = Request(recipe={"split": {"test": 0.2}}), {"na": ColumnSettings()}
     parts = [open_frame(table[start : start + 20], ReadOptions()) for start in range(0, ROWS, 20)]
-    seen = [inspection.Inspection(part, request, treatments, {"na": "na"}).run(part) for part in parts]
+    seen = [inspection.Inspection(part, request, column_settings, {"na": "na"}).run(part) for part in parts]
     assert not any(each.mismatches() for each in seen)
     total, *others = pickle.loads(pickle.dumps(seen))
     for other in others:

@@ -19,8 +19,8 @@ from securefedyj.infra.site import keys
 from securefedyj.infra.site.commit import Outcome
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.history import History
-from securefedyj.infra.site.holdings import Holdings
-from securefedyj_core.job.job import Job
+from securefedyj.infra.site.stored_outputs import StoredOutputs
+from securefedyj_core.protocol.job import Job
 from tests.command import securefedyj as command
 
 RELEASED = Path(__file__).parent / "ae0b68b"
@@ -124,7 +124,7 @@ def test_a_job_that_d60ed46_left_open_is_settled(sites, is_committed):
     if is_committed:
         outcome = outcome.model_copy(update={"job": History(config.state).promise("train").job})
 
-    holdings = Holdings(config, "train", 0)
+    holdings = StoredOutputs(config, "train", 0)
     holdings.settle(outcome)
     assert holdings.served().job == outcome.job
     parts = [securefedyj.load_features(sites / "center/center.toml", "train", part=part) for part in ("train", "test")]

@@ -16,8 +16,8 @@ from pydantic import AwareDatetime
 from securefedyj.infra.site.guards.state import APPROVALS_FOLDER, damaged, locked
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.storage.files import write_whole
-from securefedyj_core.channel.identity import Name
 from securefedyj_core.errors import InputError
+from securefedyj_core.protocol.identity import Name
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.records import Versioned
 

@@ -15,9 +15,9 @@ from securefedyj.infra.site.guards.refit import FittedTables, RefitGuard, Sketch
 from securefedyj.infra.site.guards.state import Counters, keyed_hash
 from securefedyj.infra.site.guards.upgrade import changed_by_older_hashes, upgrade_state
 from securefedyj_core.errors import InputError, PolicyError
-from securefedyj_core.job.confirmation import Confirmation, Obstacle
-from securefedyj_core.job.participant import Participant
-from securefedyj_core.job.stops import Checked
+from securefedyj_core.protocol.confirmation import Confirmation, Obstacle
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.stops import Checked
 from securefedyj_core.recipe.roles import is_an_id
 
 

@@ -16,12 +16,12 @@ import numpy as np
 
 from securefedyj.infra.data.dataset import Dataset, open_dataset
 from securefedyj.infra.data.sketch import hash_rows, hash_texts, histogram, rows_changed
-from securefedyj.infra.data.tables import Table
 from securefedyj.infra.site import keys
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.refit import IF_REMOVED, Arrays, FittedTable, FittedTables
 from securefedyj.infra.site.guards.state import REFIT_FOLDER, damaged, locked
+from securefedyj.infra.tables import Table
 from securefedyj_core.arrays import Words, mixed
 from securefedyj_core.errors import InputError
 from securefedyj_core.names import folded

@@ -12,8 +12,8 @@ from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, CenterC
 from securefedyj.infra.site.keys import create_identity
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.storage.files import write_whole
-from securefedyj_core.channel.identity import Member
-from securefedyj_core.job.job import DEFAULT_DEADLINE
+from securefedyj_core.protocol.identity import Member
+from securefedyj_core.protocol.job import DEFAULT_DEADLINE
 
 
 def init_site(

@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
-from securefedyj_core.channel.memory import run_in_memory
 from securefedyj_core.exchange import Purpose
 from securefedyj_core.mpc.boolean import Boolean
-from securefedyj_core.mpc.finding_zero import FindingZero
+from securefedyj_core.mpc.finding_zero import FindingZero, SmallField
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.randomness import Committee, Stream
 from securefedyj_core.mpc.residues import lagrange, primes_for, ring
-from securefedyj_core.mpc.small_field import SmallField
+from securefedyj_core.protocol.simulation import run_in_memory
 from tests.core.parties import computing_parties, in_step, new_sessions
 from tests.core.views import View, Zeros, added, is_noise
 

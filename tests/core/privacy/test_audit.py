@@ -10,8 +10,8 @@ from scipy import stats
 
 from securefedyj_core.privacy.fit import PrivateFit
 from securefedyj_core.recipe.document import RecipeDocument
+from securefedyj_core.recipe.pass_plan import PlacedRows
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.reading import PlacedRows
 from tests.core.privacy.seeding import seed_noise
 
 EPSILON, DELTA = 1.0, 1e-6

@@ -9,9 +9,9 @@ from scipy import stats
 
 import securefedyj
 from securefedyj_core.errors import InputError
-from securefedyj_core.job.confirmation import Confirmation
-from securefedyj_core.job.participant import Participant
 from securefedyj_core.privacy.fit import PrivateFit
+from securefedyj_core.protocol.confirmation import Confirmation
+from securefedyj_core.protocol.participant import Participant
 from securefedyj_core.recipe import stored, wording
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.problems import problems_of

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from securefedyj.infra.data.passes import Pass, merge_harvests, run_pass
+from securefedyj.infra.data.passes import Pass, merge_results, run_pass
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.data.tables import ReadOptions, chunks, local_sources, open_frame, open_table
+from securefedyj.infra.tables import ReadOptions, chunks, local_sources, open_frame, open_table
 from securefedyj_core.expressions.operations import Power
 from securefedyj_core.privacy.fit import PrivateFit
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise, multiplier
@@ -58,8 +58,8 @@ def table_of(records, request):
 
 def counts_of(fit, table):
     reading = fit.reading()
-    harvest = run_pass(table, Pass(reading, OWN_NAMES))
-    return fit.own_counts(reading.by_statistic(harvest.summaries))
+    result = run_pass(table, Pass(reading, OWN_NAMES))
+    return fit.own_counts(reading.by_statistic(result.summaries))
 
 
 def squared_distance(request, records, neighbour, seed):
@@ -131,7 +131,7 @@ def test_a_patient_is_limited_across_files_and_partitions(tmp_path):
     fit = PrivateFit(Plan(request_for({}, None, by="id", most_rows=3).recipe, ("x", "level")), parties=3)
 
     work = Pass(fit.reading(), OWN_NAMES)
-    harvest = merge_harvests([run_pass(part, work) for part in work.partitions(table)], work)
-    assert (harvest.rows, harvest.training_rows) == (8, 3 + 2)
+    result = merge_results([run_pass(part, work) for part in work.partitions(table)], work)
+    assert (result.rows, result.training_rows) == (8, 3 + 2)
     with pytest.raises(RuntimeError, match="most_rows"):
-        merge_harvests([run_pass(part, work) for part in table.partitions()], work)
+        merge_results([run_pass(part, work) for part in table.partitions()], work)

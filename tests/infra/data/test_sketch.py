@@ -6,7 +6,7 @@ import pytest
 
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.sketch import rows_changed, sketch_rows
-from securefedyj.infra.data.tables import ReadOptions, local_sources, open_frame, open_table
+from securefedyj.infra.tables import ReadOptions, local_sources, open_frame, open_table
 from securefedyj_core.recipe.request import Request
 
 RANDOM = np.random.default_rng(0)

@@ -62,7 +62,7 @@ def folder(tmp_path_factory):
 
 def counts(page, name):
     row = re.search(rf"<tr><th>{name}\b.*", page)[0]
-    headings = ["usable", "missing", "invalid", "unlisted", "imputed", "clamped", "clipped"]
+    headings = re.search("<th>Steps<th>(.*)", page)[1].lower().split("<th>")
     return {key: int(cell) for key, cell in zip(headings, row.split("<td>")[2:], strict=True) if cell != "–"}
 
 

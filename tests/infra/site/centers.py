@@ -19,10 +19,10 @@ from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.templates import init_site
 from securefedyj.infra.storage.folders import LocalStore
-from securefedyj_core.channel.identity import COORDINATOR, Member, Roster
-from securefedyj_core.channel.memory import run_in_memory
-from securefedyj_core.job.job import Job
-from securefedyj_core.job.participant import Participant
+from securefedyj_core.protocol.identity import COORDINATOR, Member, Roster
+from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.participant import Participant
+from securefedyj_core.protocol.simulation import run_in_memory
 
 DECLINED = "declined"
 NO_POLICY = dict(Policy.off())

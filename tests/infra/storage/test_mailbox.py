@@ -13,9 +13,9 @@ from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.storage import mailbox as mailbox_module
 from securefedyj.infra.storage.mailbox import Mailbox, sweep_job
 from securefedyj.infra.storage.s3 import S3Access
-from securefedyj_core.channel import relay
 from securefedyj_core.errors import Cancellation, PolicyError, ProtocolError, SecureFedYJError
-from securefedyj_core.job.job import Job
+from securefedyj_core.protocol import relay
+from securefedyj_core.protocol.job import Job
 from tests.core.parties import new_sessions, signs_of
 from tests.s3_proxy import Response, S3Proxy
 

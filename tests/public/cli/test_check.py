@@ -2,8 +2,8 @@
 
 import pytest
 
-from securefedyj.infra.data.tables import LocalFile
 from securefedyj.infra.local.federation import LocalFederation
+from securefedyj.infra.tables import LocalFile
 from tests.command import securefedyj
 
 

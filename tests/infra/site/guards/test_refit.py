@@ -9,8 +9,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj.infra.data.sketch import sketch_rows
-from securefedyj.infra.data.tables import open_frame
 from securefedyj.infra.site.guards.refit import FittedTables, RefitGuard, SketchedTable
+from securefedyj.infra.tables import open_frame
 from securefedyj_core.errors import InputError, PolicyError
 
 KEY = Ed25519PrivateKey.generate()

@@ -1,0 +1,1 @@
+"""Help with writing a recipe, from one local table. Nothing here runs in a job."""

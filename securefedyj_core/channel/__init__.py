@@ -1,1 +1,0 @@
-"""Messages between parties: who they are, the signed envelope, and the encrypted session."""

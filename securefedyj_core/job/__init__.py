@@ -1,1 +1,0 @@
-"""A job, one party's course through it, and all parties in one process."""

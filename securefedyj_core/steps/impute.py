@@ -1,0 +1,81 @@
+"""Fills each gap. It discloses the median, the mean and std, or the commonest level."""
+
+from collections.abc import Iterator
+
+from gmpy2 import mpq
+from pydantic import Field
+
+from securefedyj_core.arrays import nearest_float
+from securefedyj_core.expressions.columns import Columns, Value, derive
+from securefedyj_core.expressions.operations import Fill, Power
+from securefedyj_core.steps.ask import MEDIAN, Ask
+from securefedyj_core.steps.settings import FEATURE_KINDS, Cell, ColumnSettings
+from securefedyj_core.steps.step import Step
+from securefedyj_core.steps.transform import Transform
+from securefedyj_core.summaries.power.parameters import ColumnParameters, exact_psi
+
+MOST_LEVELS = 256  # the commonest level is found by comparing every pair
+
+
+class Impute(Step):
+    KINDS = FEATURE_KINDS
+
+    impute: Cell = Field(
+        default="none",
+        description='"median", "mean", a number or "none"; for a flag or category, "most-frequent" or a level',
+    )
+
+    @property
+    def is_on(self) -> bool:
+        return self.impute != "none"
+
+    def define(self, x: Columns, ask: Ask) -> Columns:
+        return Fill(x, self._number(x, ask) if ask.kind == "number" else self._level(x, ask), ask.gaps)
+
+    def problems(self, column: ColumnSettings) -> Iterator[str]:
+        if column.has_levels:
+            if self.impute == "most-frequent" and len(column.levels) > MOST_LEVELS:
+                yield f'impute = "most-frequent" takes at most {MOST_LEVELS} levels. Name a level instead.'
+            elif self.impute != "most-frequent" and column.find(self.impute) is None:
+                yield '`impute` must be "most-frequent", one of the levels, or "none".'
+        elif isinstance(self.impute, bool | str):
+            if self.impute not in ("median", "mean"):
+                yield '`impute` must be "median", "mean", a number or "none".'
+        else:
+            transform = column.step(Transform)
+            if column.valid and not column.valid[0] <= self.impute <= column.valid[1]:
+                yield "`impute` lies outside `valid`. Choose a number within it."
+            if self.impute <= transform.floor:
+                yield f'"{transform.transform}" needs values above {transform.floor}, and `impute` is not.'
+
+    def _number(self, x: Columns, ask: Ask) -> Value:
+        if self.impute == "median":
+            ask.tell("imputed with the median ({:g})", ask.quantile(x.origin, MEDIAN))
+            return ask.quantile(x, MEDIAN)
+        if self.impute != "mean":
+            ask.tell(f"imputed with {self.impute}")
+            return x.image(ask.each(lambda column: float(self.impute)))
+        # It is the mean before `clip`: the one after would show the sum of the few values that were clipped.
+        ask.tell("imputed with the mean")
+        scaled = next((each for each in x.history() if isinstance(each, Power)), None)
+        if scaled is None:
+            return x.image(derive(lambda moments: moments.mean, ask.moments(ask.with_fixed_power(x.origin))))
+        return x.image(derive(_scaled_mean, ask.moments(scaled), scaled.parameters), start=scaled)
+
+    def _level(self, x: Columns, ask: Ask) -> Value:
+        if self.impute == "most-frequent":
+            position = ask.commonest(x)
+        else:
+            position = ask.each(lambda column: column.find(self.impute))
+        ask.tell("imputed with {}", derive(list.__getitem__, ask.each(lambda column: column.level_names), position))
+        return position
+
+
+def _scaled_mean(moments: ColumnParameters, scaling: ColumnParameters) -> float:
+    assert moments.pivot is not None
+    if scaling == moments:
+        return 0.0
+    mean = exact_psi(moments.lambda_, moments.pivot, moments.method) + mpq(moments.shift) * mpq(moments.std)
+    if scaling.pivot is None:
+        return nearest_float(mean)
+    return nearest_float((mean - exact_psi(scaling.lambda_, scaling.pivot, scaling.method)) / mpq(scaling.std))

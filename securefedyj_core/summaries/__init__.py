@@ -1,0 +1,1 @@
+"""What steps are built from. Everything here is computed at one center, and stays there."""
