@@ -13,12 +13,12 @@ from prefect.states import Completed
 
 from securefedyj.flows.deployments import CENTER_FLOW
 from securefedyj.flows.watch import CENTER_LOOK_SECONDS, Watch, end_in, on_cancellation, why_cancelled
+from securefedyj.infra.gate.failures import RedactedError, cleaning_up, redact, run_redacted
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.center import Center, admit
 from securefedyj.infra.site.config import CenterConfig
-from securefedyj.infra.site.failures import RedactedError, cleaning_up, redact, run_redacted
 from securefedyj.tasks.center import contribute, finalise, prepare, transform
-from securefedyj.tasks.stage import state_after
+from securefedyj.tasks.redacted import state_after
 from securefedyj_core.errors import InputError
 
 STOPPED_BY_ANOTHER = "Stopped"  # the name of a failed state whose cause lies with another party

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from securefedyj.flows.dispatch import Dispatcher
+from securefedyj.infra.gate.failures import redact
+from securefedyj.infra.gate.notices import Presence
 from securefedyj.infra.progress import progress
 from securefedyj.infra.site.application import check_same_terms
 from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.coordinator import Coordinator
-from securefedyj.infra.site.failures import redact
 from securefedyj.infra.site.history import History
-from securefedyj.infra.site.notices import Presence
 from securefedyj.infra.site.recovery import marked_as_running, recover, taking_turn
 from securefedyj.parameters import Parameters
 from securefedyj.tasks.coordinator import agree, await_features, combine, publish

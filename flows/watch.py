@@ -21,7 +21,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 
-from securefedyj.tasks.stage import LAST_LINE, SUSPENDED
+from securefedyj.tasks.redacted import LAST_LINE, SUSPENDED
 from securefedyj_core.errors import Cancellation
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from typing import Any
 from securefedyj.infra.data import checking
 from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.site.policy import PolicySource, rehearsal_policy
+from securefedyj.infra.gate.policy import PolicySource, rehearsal_policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal, why_withheld
 from securefedyj.infra.tables import ReadOptions, Table, local_sources, open_frame, open_table
 from securefedyj.parameters import Parameters

@@ -23,6 +23,8 @@ ROOMS = [
     "securefedyj.infra.data",
     "securefedyj.infra.report",
     "securefedyj.infra.tables",
+    "securefedyj.infra.gate",
+    "securefedyj.infra.site.toml",
     "securefedyj.infra.storage",
     "securefedyj.infra",
     "securefedyj_core.protocol",

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from securefedyj.infra.site.policy import Policy
+from securefedyj.infra.gate.policy import Policy
 
 ROOT = Path(__file__).resolve().parents[1]
 NAMED = set(re.findall(r"`([^`]+)`", (ROOT / "docs/security.md").read_text("utf-8")))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from securefedyj import ExpYJ, Parameters
 from securefedyj.infra.data.passes import TableRows
-from securefedyj.infra.site.policy import Policy
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.rehearsal import rules_of
 from securefedyj.infra.tables import ReadOptions, open_frame
 from securefedyj.recipe import as_document

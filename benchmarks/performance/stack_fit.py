@@ -13,10 +13,10 @@ import pandas as pd
 import psutil
 
 import securefedyj
+from securefedyj.infra.gate import keys
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.processes import stop
 from securefedyj.infra.local.stack import LocalStack
-from securefedyj.infra.site import keys
 from securefedyj.infra.site.config import COORDINATOR_VARIABLE
 from securefedyj.infra.site.history import History
 from securefedyj.infra.tables import LocalFile

@@ -8,10 +8,10 @@ import os
 from pathlib import Path
 
 from securefedyj.cli.coordinator import become_coordinator
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.processes import unwind_on_termination
 from securefedyj.infra.local.stack import temporary_stack
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.tables import local_sources
 
 EXPORTS = {

@@ -8,11 +8,11 @@ from typing import Any
 
 import tomlkit
 
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.local.processes import Process
 from securefedyj.infra.local.stack import LocalStack
-from securefedyj.infra.site import keys
 from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, READY
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.templates import init_site
 from securefedyj.infra.storage.s3 import S3Store
 from securefedyj.infra.tables import LocalFile

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from securefedyj.infra.gate.certificate import sha256
+from securefedyj.infra.gate.notices import VersionToApply
 from securefedyj.infra.site.audit import AuditLog
-from securefedyj.infra.site.certificate import sha256
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.history import History
-from securefedyj.infra.site.notices import VersionToApply
 from securefedyj_core.errors import InputError, PolicyError, ProtocolError
 from securefedyj_core.protocol.identity import COORDINATOR, Roster
 from securefedyj_core.protocol.job import Job

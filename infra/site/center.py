@@ -16,18 +16,28 @@ from securefedyj.infra.data.overview import DESCRIPTION_FILE, description_csv
 from securefedyj.infra.data.passes import faults
 from securefedyj.infra.data.raw import HasMarkers
 from securefedyj.infra.data.writing import report_page
+from securefedyj.infra.gate.certificate import Statement, sha256
+from securefedyj.infra.gate.failures import RedactedError, cleaning_up
+from securefedyj.infra.gate.notices import (
+    RECEIPT_BYTES,
+    Briefing,
+    Outcome,
+    Presence,
+    Receipt,
+    Settlement,
+    Traffic,
+    VersionToApply,
+    Vote,
+)
 from securefedyj.infra.site.application import certified_parameters, own_parameters
 from securefedyj.infra.site.audit import AuditLog
-from securefedyj.infra.site.certificate import Statement, sha256
-from securefedyj.infra.site.commit import Outcome, PreparedCommit, Turn, Write, writing
+from securefedyj.infra.site.commit import PreparedCommit, Turn, Write, writing
 from securefedyj.infra.site.config import SPOOL, CenterConfig
 from securefedyj.infra.site.contribution import Contribution
 from securefedyj.infra.site.erased import ErasedPatients
-from securefedyj.infra.site.failures import RedactedError, cleaning_up
 from securefedyj.infra.site.guards.upgrade import upgrade_state
-from securefedyj.infra.site.history import History, Traffic
+from securefedyj.infra.site.history import History
 from securefedyj.infra.site.job import SiteJob
-from securefedyj.infra.site.notices import RECEIPT_BYTES, Briefing, Presence, Receipt, Settlement, VersionToApply, Vote
 from securefedyj.infra.site.probes import probe_output
 from securefedyj.infra.site.stored_outputs import BRIEF_PATIENCE, StoredOutputs
 from securefedyj.infra.tables import LocalFile, Source

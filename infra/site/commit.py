@@ -20,7 +20,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from securefedyj.infra.data.features import Folder
-from securefedyj.infra.site.certificate import Certificate, Sha256, Statement
+from securefedyj.infra.gate.certificate import Statement
 from securefedyj_core.protocol.identity import Name
 from securefedyj_core.records import JobId, Versioned
 
@@ -48,16 +48,6 @@ class Write(Enum):
     FORGET_PROMISE = "a site removes its promise"
     RECEIPT = "a center tells the coordinator what it now serves"
     RUN_RECORD = "the coordinator writes run.json"
-
-
-class Outcome(Versioned):
-    """The last job that committed on a dataset. A job that it never named has failed."""
-
-    job: JobId
-    dataset: Name
-    version: JobId  # the job's own id, if it was a fit
-    parameters: Sha256
-    certificate: Certificate | None  # of the version; fits of the first release have none
 
 
 class PreparedCommit(Versioned):

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, model_validator
 
 from securefedyj.infra.data.dataset import DatasetConfig
-from securefedyj.infra.site import keys
-from securefedyj.infra.site.policy import Policy
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.toml import load_toml
 from securefedyj.infra.storage.locations import LocalPath, s3_store
 from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Store

@@ -10,14 +10,14 @@ import numpy as np
 
 from securefedyj.infra.data.checking import stops_in
 from securefedyj.infra.data.dataset import Dataset, DatasetConfig
+from securefedyj.infra.gate.failures import cleaning_up
+from securefedyj.infra.gate.mailbox import Mailbox
 from securefedyj.infra.site.config import CenterConfig
-from securefedyj.infra.site.failures import cleaning_up
 from securefedyj.infra.site.guards.approvals import Approvals, DatasetRequest
 from securefedyj.infra.site.guards.gate import Gate
 from securefedyj.infra.site.guards.ledger import Ledger
 from securefedyj.infra.site.guards.state import Counters
 from securefedyj.infra.site.rehearsal import check_terms, rules_of
-from securefedyj.infra.storage.mailbox import Mailbox
 from securefedyj_core.errors import ContradictedFit
 from securefedyj_core.protocol.confirmation import Confirmation, Obstacle, in_words
 from securefedyj_core.protocol.declaration import Rules

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from securefedyj.infra.site.certificate import Certificate, Statement, sha256
-from securefedyj.infra.site.commit import Outcome, PreparedCommit, Write, writing
+from securefedyj.infra.gate.certificate import Certificate, Statement, sha256
+from securefedyj.infra.gate.failures import RedactedError
+from securefedyj.infra.gate.notices import Briefing, Outcome, Presence, Receipt, Served, VersionToApply, Vote
+from securefedyj.infra.site.commit import PreparedCommit, Write, writing
 from securefedyj.infra.site.config import CoordinatorConfig
-from securefedyj.infra.site.failures import RedactedError
 from securefedyj.infra.site.history import run_record
 from securefedyj.infra.site.job import SiteJob
-from securefedyj.infra.site.notices import Briefing, Presence, Receipt, Served, VersionToApply, Vote
 from securefedyj.infra.site.recovery import settle_own_promise
 from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError, blamed_on, listed
 from securefedyj_core.exchange import Exchange, Purpose, Rounds

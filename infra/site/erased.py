@@ -11,8 +11,8 @@ from typing import Literal
 import pyarrow as pa
 
 from securefedyj.infra.data.features import read_record
+from securefedyj.infra.gate.keys import load_key
 from securefedyj.infra.site.config import CenterConfig
-from securefedyj.infra.site.keys import load_key
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj.infra.tables import Table
 from securefedyj_core.errors import InputError, PolicyError

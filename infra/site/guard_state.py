@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals

@@ -9,33 +9,22 @@ outcomes/<dataset>.json                            at the coordinator: the last 
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from securefedyj.infra.data.features import LATEST, LATEST_FILE, Pointer, is_version, read_record
-from securefedyj.infra.site.certificate import CERTIFICATE_FILE, Certificate
-from securefedyj.infra.site.commit import Outcome, PreparedCommit, Write, writing
+from securefedyj.infra.gate.certificate import CERTIFICATE_FILE, Certificate
+from securefedyj.infra.gate.notices import Outcome, Traffic
+from securefedyj.infra.site.commit import PreparedCommit, Write, writing
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.errors import InputError
-from securefedyj_core.protocol.session import Session
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.stored import PARAMETERS_FILE, decode
-from securefedyj_core.records import Record
 
 RUN_FILE = "run.json"
 RUN_VERSION = 1
 MOST_VERSIONS_NAMED = 10
 
 _COPY_IT = "Copy it from another member: all hold the same file."
-
-
-class Traffic(Record):
-    rounds: int
-    bytes_sent: int
-    bytes_received: int
-
-    @classmethod
-    def of(cls, session: Session) -> Self:
-        return cls(rounds=session.rounds, bytes_sent=session.bytes_sent, bytes_received=session.bytes_received)
 
 
 def run_record(iterations: int, traffic: Mapping[str, Traffic]) -> bytes:

@@ -2,10 +2,10 @@
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from securefedyj.infra.site.certificate import Statement
+from securefedyj.infra.gate.certificate import Statement
+from securefedyj.infra.gate.mailbox import Mailbox
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.history import History
-from securefedyj.infra.storage.mailbox import Mailbox
 from securefedyj_core.protocol.identity import Roster
 from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.participant import Participant

@@ -7,12 +7,12 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from securefedyj.infra.data.features import is_version
+from securefedyj.infra.gate.failures import cleaning_up
+from securefedyj.infra.gate.mailbox import sweep_job
 from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.config import CoordinatorConfig
-from securefedyj.infra.site.failures import cleaning_up
 from securefedyj.infra.site.history import History
 from securefedyj.infra.site.stored_outputs import BRIEF_PATIENCE
-from securefedyj.infra.storage.mailbox import sweep_job
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.identity import Name
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from securefedyj.infra.data.passes import TableRows
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.guards.ledger import check_privacy_terms
-from securefedyj.infra.site.policy import Policy
 from securefedyj_core.errors import PolicyError, listed
 from securefedyj_core.protocol.declaration import Rules
 from securefedyj_core.protocol.job import Job

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from securefedyj.infra.data.dataset import open_dataset
 from securefedyj.infra.data.features import Output, Staging, version_of
+from securefedyj.infra.gate.certificate import CERTIFICATE_FILE, sha256
+from securefedyj.infra.gate.notices import Outcome, Served, Settlement
 from securefedyj.infra.site.audit import AuditLog
-from securefedyj.infra.site.certificate import CERTIFICATE_FILE, sha256
-from securefedyj.infra.site.commit import Outcome, PreparedCommit, Write, writing
+from securefedyj.infra.site.commit import PreparedCommit, Write, writing
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.erased import ErasedPatients
 from securefedyj.infra.site.history import History
-from securefedyj.infra.site.notices import Served, Settlement
 from securefedyj_core.errors import InputError, ProtocolError
 from securefedyj_core.protocol.identity import COORDINATOR
 from securefedyj_core.recipe.stored import PARAMETERS_FILE, decode

@@ -16,6 +16,7 @@ from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.dataset import open_dataset, permitted_kinds
 from securefedyj.infra.data.features import staging_folder
 from securefedyj.infra.data.raw import why_not_numeric
+from securefedyj.infra.gate.policy import RETIRED_RULES
 from securefedyj.infra.site import recovery, stored_outputs
 from securefedyj.infra.site.config import CENTER_FILE, CenterConfig, CoordinatorConfig, coordinator_path, read_toml
 from securefedyj.infra.site.guard_state import damaged_guard_state
@@ -23,7 +24,6 @@ from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals
 from securefedyj.infra.site.guards.ledger import budgets_in_words
 from securefedyj.infra.site.guards.state import Counters
-from securefedyj.infra.site.policy import RETIRED_RULES
 from securefedyj.infra.site.prefect_probes import probe_events, probe_prefect
 from securefedyj.infra.site.probes import probe_folder, probe_mailbox, probe_output
 from securefedyj.infra.storage.s3 import VERSION_RIGHTS

@@ -18,8 +18,8 @@ from securefedyj.infra.data.overview import DESCRIPTION_FILE, printed_parameters
 from securefedyj.infra.data.passes import TableRows, faults
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.writing import FEATURES, Format, products
+from securefedyj.infra.gate.policy import rehearsal_policy
 from securefedyj.infra.site.history import RUN_FILE
-from securefedyj.infra.site.policy import rehearsal_policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal
 from securefedyj.infra.tables import LocalFile, ReadOptions, Table, local_sources, open_table, table_stem
 from securefedyj.parameters import Parameters, fitted_recipe

@@ -46,7 +46,7 @@ def _set_up_logging(config: CenterConfig | CoordinatorConfig, serving: bool, qui
     to_screen.setFormatter(PlainFormatter(LOG_FORMAT if serving else None))
     to_screen.setLevel(logging.WARNING if quiet else logging.INFO)
     if not serving:
-        to_screen.addFilter(lambda record: record.name != "securefedyj.infra.site.failures")  # the command says those
+        to_screen.addFilter(lambda record: record.name != "securefedyj.infra.gate.failures")  # the command says those
 
     own = logging.getLogger("securefedyj")
     for earlier in own.handlers:

@@ -13,7 +13,7 @@ from securefedyj.infra.advice.trying import sound_part, try_on
 from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.data.raw import open_with_markers
-from securefedyj.infra.site.policy import Policy
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal
 from securefedyj.infra.tables import Table, local_sources, open_table
 from securefedyj.recipe import read_recipe

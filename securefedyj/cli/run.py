@@ -26,14 +26,14 @@ from securefedyj.cli.terms import request_of
 from securefedyj.infra.data.features import REPORT_FILE
 from securefedyj.infra.data.overview import DESCRIPTION_FILE, description_csv
 from securefedyj.infra.data.writing import products
+from securefedyj.infra.gate.certificate import CERTIFICATE_FILE
+from securefedyj.infra.gate.policy import Policy, rehearsal_policy
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.stack import LocalStack, temporary_stack
 from securefedyj.infra.site.audit import AuditLog
-from securefedyj.infra.site.certificate import CERTIFICATE_FILE
 from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.guards.approvals import approve_in_advance
 from securefedyj.infra.site.history import RUN_FILE, History
-from securefedyj.infra.site.policy import Policy, rehearsal_policy
 from securefedyj.infra.site.rehearsal import refusals_explained, why_withheld
 from securefedyj.infra.storage.files import write_whole
 from securefedyj.parameters import Parameters, fitted_recipe

@@ -16,9 +16,10 @@ from securefedyj.cli.local_files import (
 )
 from securefedyj.cli.terms import request_of
 from securefedyj.infra.data import checking, overview, writing
+from securefedyj.infra.gate.notices import Traffic
+from securefedyj.infra.gate.policy import rehearsal_policy
 from securefedyj.infra.progress import progress
-from securefedyj.infra.site.history import RUN_FILE, Traffic, run_record
-from securefedyj.infra.site.policy import rehearsal_policy
+from securefedyj.infra.site.history import RUN_FILE, run_record
 from securefedyj.infra.site.rehearsal import why_withheld
 from securefedyj.parameters import Parameters
 from securefedyj_core.errors import blamed_on

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from securefedyj.cli.console import print_table, say
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj.infra.site.config import CoordinatorConfig, coordinator_path
 from securefedyj.infra.site.prefect_probes import advice_on_size
 from securefedyj.infra.site.templates import init_site

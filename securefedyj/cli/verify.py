@@ -3,8 +3,8 @@
 from argparse import Namespace
 
 from securefedyj.cli.console import plain
-from securefedyj.infra.site import keys
-from securefedyj.infra.site.certificate import CERTIFICATE_FILE, Certificate
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.certificate import CERTIFICATE_FILE, Certificate
 from securefedyj.infra.storage.files import read_bounded
 from securefedyj.parameters import MAX_FILE_BYTES
 from securefedyj_core.errors import InputError

@@ -9,10 +9,10 @@ import pandas as pd
 import tomlkit
 
 import securefedyj
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.history import History
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.tables import LocalFile
 from securefedyj.parameters import fitted_recipe
 from tests.s3_proxy import S3Proxy

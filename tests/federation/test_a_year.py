@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from securefedyj.infra.site import keys
-from securefedyj.infra.site.policy import Policy
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.templates import init_site
 from securefedyj_core.protocol.identity import Roster
 from tests.command import securefedyj as command

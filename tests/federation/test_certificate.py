@@ -11,8 +11,9 @@ from securefedyj import SecureFedYJError
 from securefedyj.cli.arguments import parser
 from securefedyj.cli.center import purge
 from securefedyj.cli.verify import verify
-from securefedyj.infra.site import center, keys
-from securefedyj.infra.site.certificate import Certificate, sha256
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.certificate import Certificate, sha256
+from securefedyj.infra.site import center
 from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.history import History
 from securefedyj_core.protocol.identity import Member, Roster

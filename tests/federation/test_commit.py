@@ -10,9 +10,9 @@ import pytest
 
 from securefedyj import SecureFedYJError
 from securefedyj.infra.data.features import folders_among, version_of
+from securefedyj.infra.gate import mailbox
 from securefedyj.infra.site import commit
 from securefedyj.infra.site.commit import Write
-from securefedyj.infra.storage import mailbox
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj.infra.storage.s3 import S3Store
 from securefedyj_core.errors import Cancellation

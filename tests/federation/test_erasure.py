@@ -10,7 +10,8 @@ import pytest
 
 from securefedyj import SecureFedYJError, load_features
 from securefedyj.infra.data import stored_rows
-from securefedyj.infra.site import erasure, keys, stored_outputs
+from securefedyj.infra.gate import keys
+from securefedyj.infra.site import erasure, stored_outputs
 from securefedyj.infra.site.commit import Turn
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.storage.folders import LocalStore

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from securefedyj.infra.gate import keys
 from securefedyj.infra.local.processes import stop
-from securefedyj.infra.site import keys
 from securefedyj_core.protocol.identity import Roster
 from tests.command import securefedyj as command
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, CORDOBA, FINAL, MID_FIT, eventually, patients, three_tables

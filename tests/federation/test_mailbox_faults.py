@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj_core.protocol import wire
 from tests.federation.hospitals import BRNO, MID_FIT, three_tables
 from tests.s3_proxy import Response

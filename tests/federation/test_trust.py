@@ -71,7 +71,7 @@ def run_pass(*arguments):
 dataset.run_pass = run_pass
 """
 NO_GUARD = """
-import securefedyj.tasks.stage as stage
+import securefedyj.tasks.redacted as stage
 stage._Attempt.__call__ = lambda attempt: attempt._work()
 stage.logging.getLogger("prefect.task_runs").filters.clear()
 """

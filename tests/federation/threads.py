@@ -12,10 +12,10 @@ import pytest
 import securefedyj
 from securefedyj.flows import jobs
 from securefedyj.flows.center import carry_out
+from securefedyj.infra.gate.failures import RedactedError, run_redacted
 from securefedyj.infra.site import recovery
 from securefedyj.infra.site.center import tidy
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
-from securefedyj.infra.site.failures import RedactedError, run_redacted
 from securefedyj.infra.site.history import History
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.errors import Cancellation, ProtocolError

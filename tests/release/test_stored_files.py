@@ -15,8 +15,8 @@ import pytest
 from sklearn.base import clone
 
 import securefedyj
-from securefedyj.infra.site import keys
-from securefedyj.infra.site.commit import Outcome
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.notices import Outcome
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 from securefedyj.infra.site.history import History
 from securefedyj.infra.site.stored_outputs import StoredOutputs

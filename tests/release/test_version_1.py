@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import securefedyj
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 

@@ -13,8 +13,8 @@ from typing import Literal, Self, get_args
 
 from pydantic import AwareDatetime
 
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.guards.state import APPROVALS_FOLDER, damaged, locked
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.storage.files import write_whole
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.identity import Name

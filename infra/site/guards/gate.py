@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from securefedyj.infra.data.dataset import Dataset
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals, Concern, DatasetRequest

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from pydantic import AwareDatetime, Field
 
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.guards.state import damaged, locked
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.storage.files import write_whole
 from securefedyj_core.errors import InputError, PolicyError, listed
 from securefedyj_core.privacy.noise import require_opendp

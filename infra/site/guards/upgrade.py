@@ -16,7 +16,7 @@ import numpy as np
 
 from securefedyj.infra.data.dataset import Dataset, open_dataset
 from securefedyj.infra.data.sketch import hash_rows, hash_texts, histogram, rows_changed
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.refit import IF_REMOVED, Arrays, FittedTable, FittedTables

@@ -8,9 +8,9 @@ from typing import Any
 
 import tomlkit
 
+from securefedyj.infra.gate.keys import create_identity
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.config import CENTER_FILE, COORDINATOR_FILE, CenterConfig, CoordinatorConfig
-from securefedyj.infra.site.keys import create_identity
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.storage.files import write_whole
 from securefedyj_core.protocol.identity import Member
 from securefedyj_core.protocol.job import DEFAULT_DEADLINE

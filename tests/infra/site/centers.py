@@ -12,11 +12,11 @@ from threadpoolctl import threadpool_limits
 import securefedyj
 from securefedyj.infra.data.dataset import Dataset
 from securefedyj.infra.data.features import Staging
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.contribution import Contribution
 from securefedyj.infra.site.guards.allowance import Allowance
-from securefedyj.infra.site.policy import Policy
 from securefedyj.infra.site.templates import init_site
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.protocol.identity import COORDINATOR, Member, Roster

@@ -4,7 +4,7 @@ import pytest
 
 from securefedyj.infra.data.dataset import Dataset
 from securefedyj.infra.data.features import Pointer
-from securefedyj.infra.site import keys
+from securefedyj.infra.gate import keys
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.history import History

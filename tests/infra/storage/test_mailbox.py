@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
+from securefedyj.infra.gate.mailbox import Mailbox, sweep_job
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.infra.storage import mailbox as mailbox_module
-from securefedyj.infra.storage.mailbox import Mailbox, sweep_job
 from securefedyj.infra.storage.s3 import S3Access
 from securefedyj_core.errors import Cancellation, PolicyError, ProtocolError, SecureFedYJError
 from securefedyj_core.protocol import relay

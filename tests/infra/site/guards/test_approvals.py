@@ -1,7 +1,7 @@
 import pytest
 
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.guards.approvals import MOST_WAITING, Approvals, DatasetRequest
-from securefedyj.infra.site.policy import Policy
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.request import Request
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import securefedyj
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.ledger import Ledger, budgets_in_words
-from securefedyj.infra.site.policy import Policy
 from securefedyj_core.errors import InputError, PolicyError
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.recipe.document import PrivacyKeys

@@ -2,14 +2,34 @@
 
 from typing import Literal, Self
 
-from securefedyj.infra.site.certificate import Certificate, Sha256, Signature
-from securefedyj.infra.site.commit import Outcome
-from securefedyj.infra.site.history import Traffic
-from securefedyj_core.records import JobId, Record
+from securefedyj.infra.gate.certificate import Certificate, Sha256, Signature
+from securefedyj_core.protocol.identity import Name
+from securefedyj_core.protocol.session import Session
+from securefedyj_core.records import JobId, Record, Versioned
 
 RECEIPT_BYTES = 512  # a receipt is padded to this, so that its length does not follow its counts
 
 Settlement = Literal["completed", "undone"]
+
+
+class Outcome(Versioned):
+    """The last job that committed on a dataset. A job that it never named has failed."""
+
+    job: JobId
+    dataset: Name
+    version: JobId  # the job's own id, if it was a fit
+    parameters: Sha256
+    certificate: Certificate | None  # of the version; fits of the first release have none
+
+
+class Traffic(Record):
+    rounds: int
+    bytes_sent: int
+    bytes_received: int
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        return cls(rounds=session.rounds, bytes_sent=session.bytes_sent, bytes_received=session.bytes_received)
 
 
 class Presence(Record):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from securefedyj.infra.gate.policy import RISK_WHEN_OFF, Policy, rehearsal_policy
 from securefedyj.infra.site.config import CenterConfig
-from securefedyj.infra.site.policy import RISK_WHEN_OFF, Policy, rehearsal_policy
 from securefedyj.infra.site.templates import init_site
 from securefedyj_core.errors import InputError
 

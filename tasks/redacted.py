@@ -17,7 +17,7 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import Pause
 from prefect.states import Cancelled, Failed
 
-from securefedyj.infra.site.failures import RedactedError, run_redacted
+from securefedyj.infra.gate.failures import RedactedError, run_redacted
 from securefedyj.infra.site.job import SiteJob
 from securefedyj_core.errors import Cancellation, SecureFedYJError
 
@@ -62,7 +62,7 @@ class _Attempt(Generic[T]):
         return self._result
 
 
-def stage(run_name: str) -> Callable[[Callable[Concatenate[Party, P], T]], Callable[Concatenate[Party, P], T]]:
+def redacted_task(run_name: str) -> Callable[[Callable[Concatenate[Party, P], T]], Callable[Concatenate[Party, P], T]]:
     """`run_name` can refer to the function's first argument as {party}. Outside a flow run, there is no task."""
 
     def decorate(function: Callable[Concatenate[Party, P], T]) -> Callable[Concatenate[Party, P], T]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from securefedyj.infra.storage.liveness import Heartbeat, JobFolder, Lookout, silence
+from securefedyj.infra.gate.liveness import Heartbeat, JobFolder, Lookout, silence
 from securefedyj.infra.storage.s3 import S3Store
 from securefedyj_core.errors import ProtocolError, SecureFedYJError
 from securefedyj_core.exchange import Exchange, Inbox, Purpose, Rounds, T
