@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from securefedyj_core.expressions.columns import (
     Known,
     Names,
     OfEachColumn,
+    Operand,
     Run,
     Speller,
     Value,
@@ -68,6 +69,81 @@ class Equals(OfEachColumn):
 
     def formula(self, speller: Speller, name: str) -> Formula:
         return formulas.where(formulas.apply("=", speller.of(self.x, name), self.number), 1.0, 0.0)
+
+
+Sign = Literal["+", "-", "*", "/"]
+_FUNCTIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_OPPOSITES = {"+": "-", "-": "+", "*": "/", "/": "*"}
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic(OfEachColumn):
+    """`x` plus, minus, times or over a number, a `Value` or other `Columns`. Dividing by 0 gives a missing value."""
+
+    sign: Sign
+    other: Operand
+
+    def remaining(self, known: Known) -> Names:
+        names = super().remaining(known)
+        if isinstance(self.other, Columns):
+            return tuple(filter(set(known.names(self.other)).__contains__, names))
+        return names
+
+    def sources(self, known: Known, names: Names) -> set[str]:
+        others = self.other.sources(known, names) if isinstance(self.other, Columns) else ()
+        return self.x.sources(known, names).union(others)
+
+    def evaluate(self, run: Run, names: Names) -> Floats:
+        return _computed(run.of(self.x, names), self.sign, run.of(self.other, names))
+
+    def undo(self, run: Run, names: Names, values: Floats) -> Floats:
+        if isinstance(self.other, Columns):
+            raise cannot_be_undone(names)
+        return _computed(values, _OPPOSITES[self.sign], run.of(self.other, names))
+
+    def formula(self, speller: Speller, name: str) -> Formula:
+        other = speller.of(self.other, name)
+        if self.sign == "/" and isinstance(other, Formula):
+            other = formulas.where(formulas.apply("=", other, 0.0), formulas.MISSING, other)
+        elif self.sign == "/":
+            other = other or formulas.MISSING
+        return formulas.apply(self.sign, speller.of(self.x, name), other)
+
+
+def _computed(x: Floats, sign: str, other: Floats) -> Floats:
+    result: Floats = _FUNCTIONS[sign](x, np.where(other == 0, np.nan, other) if sign == "/" else other)
+    return result
+
+
+def cannot_be_undone(names: Names) -> InputError:
+    return InputError(
+        f"The features cannot be turned back: for the {listed('column', names)}, that takes raw values of the row."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Repeated(Columns):
+    """One column of `x` under each of `names`, as an operand for them all."""
+
+    x: Columns
+    column: str
+    names: Names
+
+    def remaining(self, known: Known) -> Names:
+        return self.names if self.column in known.names(self.x) else ()
+
+    def sources(self, known: Known, names: Names) -> set[str]:
+        return self.x.sources(known, (self.column,))
+
+    def evaluate(self, run: Run, names: Names) -> Floats:
+        values = run.of(self.x, (self.column,))
+        return np.broadcast_to(values, (len(names), values.shape[1]))
+
+    def formula(self, speller: Speller, name: str) -> Formula:
+        return speller.of(self.x, self.column)
+
+    def invert(self, run: Run, names: Names, values: Floats) -> Floats:
+        raise cannot_be_undone(names)
 
 
 @dataclass(frozen=True, eq=False)
