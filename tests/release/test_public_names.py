@@ -1,7 +1,9 @@
-"""Every name, argument and flag that commit ae0b68b made public. A program written against them keeps working."""
+"""Every name, argument and flag that ae0b68b or d60ed46 made public. A program that uses them keeps working."""
 
 import inspect
+import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,17 +16,24 @@ REQUIRED = inspect.Parameter.empty
 TERMS = {"columns": None, "exclude": None, "standardize": True}
 # Each callable's arguments that can be given by position, and then those that go by name, with their defaults.
 SIGNATURES = {
-    "simulate": ({"frames": REQUIRED}, TERMS | {"max_abs": 1e18}),
-    "flows.fit.fn": ({"dataset": REQUIRED} | TERMS, {}),
+    "simulate": ({"frames": REQUIRED}, TERMS | {"max_abs": 1e18, "recipe": None, "policy": None, "read": None}),
+    "flows.fit.fn": ({"dataset": REQUIRED} | TERMS | {"recipe": None}, {}),
     "flows.apply.fn": ({"dataset": REQUIRED, "version": "latest"}, {}),
-    "load_features": ({"config": REQUIRED, "dataset": REQUIRED, "version": "latest"}, {}),
+    "load_features": ({"config": REQUIRED, "dataset": REQUIRED, "version": "latest", "part": None, "fold": None}, {}),
+    "Recipe.load": ({"path": REQUIRED}, {}),
+    "Recipe.from_dict": ({"document": REQUIRED}, {}),
     "ExpYJ": ({"method": "yeo-johnson"}, {"standardize": True, "copy": True, "clip": None}),
     "expyj": ({"x": REQUIRED}, {}),
     "Parameters.load": ({"path": REQUIRED}, {}),
     "Parameters.save": ({"self": REQUIRED, "path": REQUIRED}, {}),
     "Parameters.transform": ({"self": REQUIRED, "frame": REQUIRED}, {"clip": None}),
     "Parameters.inverse_transform": ({"self": REQUIRED, "frame": REQUIRED}, {}),
+    "Parameters.check": ({"self": REQUIRED, "frame": REQUIRED}, {}),
+    "Parameters.split": ({"self": REQUIRED, "frame": REQUIRED}, {}),
+    "Parameters.fold": ({"self": REQUIRED, "i": REQUIRED}, {}),
+    "Parameters.to_sql": ({"self": REQUIRED, "table": REQUIRED}, {"schema": None, "keep": ()}),
 }
+FLAGS = json.loads((Path(__file__).parent / "d60ed46/flags.json").read_text())  # of each command
 
 READING = (
     "--format csv --clip 3 --missing=-200 --missing chol=0 --rename a=b --delimiter tab --decimal , --thousands none "
@@ -68,6 +77,13 @@ def test_a_released_call_keeps_its_arguments_and_needs_no_new_one(name):
 def test_a_released_command_keeps_its_flags(line):
     _, unknown = parser().parse_known_args(shlex.split(line))
     assert unknown == []
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_a_command_s_help_names_every_flag_that_it_had(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        parser().parse_args([*command.split(), "--help"])
+    assert set(FLAGS[command].split()) <= set(capsys.readouterr().out.replace(",", " ").split())
 
 
 def test_a_program_written_against_the_release_runs(tmp_path):
