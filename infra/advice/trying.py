@@ -36,12 +36,12 @@ def sound_part(document: Mapping[str, Any]) -> RecipeDocument:
 
 
 def try_on(table: Table, recipe: RecipeDocument) -> list[str]:
-    own_names = match(dict.fromkeys([*recipe.columns, *recipe.split_columns]), table.kinds)
+    own_names = match(dict.fromkeys([*recipe.named, *recipe.split_columns]), table.kinds)
     named = set(own_names.values())
     unnamed = [own for own in table.kinds if own not in named]
     may_be_features = Request.model_construct(recipe=recipe).left_to_their_kind(table.kinds)
     by_default = [own for own in may_be_features if table.kinds[own] != "text"]
-    column_settings = column_settings_of(recipe, (*recipe.columns, *by_default))
+    column_settings = column_settings_of(recipe, (*recipe.named, *by_default))
     own_names |= {own: own for own in by_default}
 
     problems = list(_absences(recipe, column_settings, own_names, unnamed))
@@ -69,7 +69,7 @@ def _absences(
         nearest = difflib.get_close_matches(name, unnamed, n=1)
         return f'the table has no column "{name}".' + (f' The nearest is "{nearest[0]}".' if nearest else "")
 
-    for name in recipe.columns:
+    for name in recipe.named:
         if name not in own_names and not column_settings[name].optional:
             yield f"{place_of(name)}: {lacks(name)} Correct the name, `rename` the column, or set optional = true."
     for name in recipe.split_columns:

@@ -8,8 +8,9 @@ from typing import Literal
 from securefedyj_core.bounds import MAX_COLUMNS
 from securefedyj_core.errors import InputError, PolicyError, listed
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import RecipeDocument, settings_of
+from securefedyj_core.recipe.document import RecipeDocument, written_settings
 from securefedyj_core.recipe.fitted import Skip
+from securefedyj_core.recipe.problems import joint_problems, place_of
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.steps.gaps import MostMissing
@@ -129,7 +130,7 @@ class Selection:
 
 def optional_columns(request: Request) -> list[str]:
     recipe = request.recipe or RecipeDocument()
-    return [name for name, keys in recipe.columns.items() if settings_of(recipe, keys).optional]
+    return [name for name, settings in written_settings(recipe, recipe.named).items() if settings.optional]
 
 
 def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: Reasons) -> Selection:
@@ -137,7 +138,8 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
     recipe, optional = request.recipe or RecipeDocument(), set(optional_columns(request))
     names = _all_names(request, tables)
     spellings = {center: match(names, kinds) for center, kinds in tables.items()}
-    _resolve(list(recipe.columns), names, "the recipe")
+    _resolve(recipe.named, names, "the recipe")
+    named = written_settings(recipe, recipe.named)
     placing = set(_resolve(recipe.split_columns, names, "`by` of the split"))
     placing.update(_resolve(recipe.privacy.columns if recipe.privacy else (), names, "`by` of [privacy]"))
     excluded = set(_resolve(request.exclude, names, "`exclude`"))
@@ -147,7 +149,7 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
     selection, mismatches = Selection(names), Mismatches(reasons, spellings)
     for name in dict.fromkeys([*(asked or ()), *names]):
         kinds = {center: tables[center][own[name]] if name in own else None for center, own in spellings.items()}
-        settings = settings_of(recipe, recipe.columns[name]) if name in recipe.columns else None
+        settings = named.get(name)
         if name in placing:
             mismatches.require_presence(name, kinds)
         if name in excluded or (asked is not None and name not in asked):
@@ -171,9 +173,23 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
 
     if not selection.chosen and NO_FEATURE in selection.skipped.values():
         raise InputError(f"There is no numeric column to fit but ids, outcomes and dates. {NO_FEATURE.advice}")
+    _check_groups(recipe, selection)
     _check_count(len(selection.chosen), recipe)
     selection.chosen.sort(key=lambda name: name in optional)
     return selection
+
+
+def _check_groups(recipe: RecipeDocument, selection: Selection) -> None:
+    column_settings = written_settings(recipe, selection.chosen)
+    filled = {settings.group for settings in column_settings.values()}
+    for group, keys in recipe.groups.items():
+        if keys.match and group not in filled:
+            raise InputError(
+                f'{place_of(group, "groups")}: "{keys.match}" matches no numeric column of the fit. Correct `match`. '
+                "It passes over ids, outcomes and dates: list those in `columns`."
+            )
+    if problems := list(joint_problems(column_settings)):
+        raise InputError(" ".join(problems[:MOST_SENTENCES]))
 
 
 def _check_count(columns: int, recipe: RecipeDocument) -> None:
@@ -199,7 +215,7 @@ def _all_names(request: Request, tables: Mapping[str, Mapping[str, Kind]]) -> li
         known = set(match(names, kinds).values())
         names += [name for name in kinds if name not in known]
     optional = optional_columns(request)
-    named = [name for name in (request.recipe.columns if request.recipe else ()) if name not in optional]
+    named = [name for name in (request.recipe.named if request.recipe else ()) if name not in optional]
     respelled = {spelling: name for name, spelling in match(named, names).items()}
     return [respelled.get(name, name) for name in names] + optional
 

@@ -1,7 +1,8 @@
 """A recipe as it is written, and what it then says of each column. A key that is not given is None."""
 
+import fnmatch
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -16,8 +17,11 @@ from pydantic import (
     model_serializer,
 )
 
-from securefedyj_core.bounds import LEAST_FOR_BOX_COX
+from securefedyj_core.bounds import LEAST_FOR_BOX_COX, MAX_COLUMNS
+from securefedyj_core.errors import InputError
 from securefedyj_core.levels import normalised
+from securefedyj_core.names import folded
+from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.records import Record, Versioned
 from securefedyj_core.steps import STEPS
 from securefedyj_core.steps.clip import Clip
@@ -30,6 +34,8 @@ MOST_DIGITS = 6  # a column's ranks take up to 900,000 counts for each power of 
 MOST_LEVELS = 1000
 MOST_MARKERS = 1000
 MOST_FOLDS = 20
+MOST_GROUPS = 100
+LONGEST_GLOB = 200
 MOST_ROWS_PER_PATIENT = 10_000
 LEAST_EPSILON, MOST_EPSILON = 1e-6, 1e9
 LEAST_DELTA, MOST_DELTA = 1e-30, 0.01
@@ -87,6 +93,17 @@ class ColumnKeys(NumberKeys, _keys_of_steps(for_numbers=False)):  # type: ignore
     )
 
 
+class GroupKeys(NumberKeys):
+    """Numeric columns that belong together."""
+
+    match: Annotated[str, Field(min_length=1, max_length=LONGEST_GLOB)] | None = Field(
+        default=None, description='a pattern for the columns\' names, such as "ENSG*"'
+    )
+    columns: Annotated[tuple[Text, ...], Field(min_length=1, max_length=MAX_COLUMNS, fail_fast=True)] | None = Field(
+        default=None, description="a list of column names"
+    )
+
+
 class SplitKeys(Record):
     """Which rows are for testing, and each other row's fold."""
 
@@ -141,9 +158,16 @@ class RecipeDocument(Versioned):
         default=False, description="true to keep the table's order, and pass through what cannot be fitted, or false"
     )
     numbers: NumberKeys = Field(default=NumberKeys(), description="a table: the defaults of every numeric column")
+    groups: dict[str, GroupKeys] = Field(default={}, description="one table for each set of columns that go together")
     columns: dict[str, ColumnKeys] = Field(default={}, description="one table for each column that needs its own")
     split: SplitKeys | None = Field(default=None, title="Split", description="a table")
     privacy: PrivacyKeys | None = Field(default=None, title="Privacy", description="a table")
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that have a table of their own, or that a group lists."""
+        listed = (name for keys in self.groups.values() for name in keys.columns or ())
+        return list(dict.fromkeys([*self.columns, *listed]))
 
     @property
     def folds(self) -> int:
@@ -172,13 +196,37 @@ def given(keys: Record | None) -> dict[str, Any]:
     return {key: value for key, value in keys or () if value is not None}
 
 
-def settings_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> ColumnSettings:
-    """Of a column with these keys, or of a numeric column that the recipe does not name."""
+def members_of(recipe: RecipeDocument, group: str, names: Collection[str]) -> list[str]:
+    """A pattern takes in no id, outcome or date, and no column that the recipe gives another kind."""
+    keys = recipe.groups[group]
+    members = set(keys.columns or ())
+    if keys.match:
+        pattern, patient = folded(keys.match), set(map(folded, recipe.patient_columns))
+        matched = {name for name in names if fnmatch.fnmatchcase(folded(name), pattern) and folded(name) not in patient}
+        other_kinds = (name for name, own in recipe.columns.items() if own.kind not in (None, "number"))
+        members |= matched.difference(not_features(names), other_kinds)
+    return [name for name in names if name in members]
+
+
+def groups_of(recipe: RecipeDocument, names: Collection[str]) -> dict[str, str]:
+    """By column, for those that are in one."""
+    groups: dict[str, str] = {}
+    for group in recipe.groups:
+        for name in members_of(recipe, group, names):
+            if groups.setdefault(name, group) != group:
+                raise InputError(f'column "{name}" is in the groups "{groups[name]}" and "{group}". Keep it in one.')
+    return groups
+
+
+def settings_of(recipe: RecipeDocument, keys: ColumnKeys | None = None, group: str | None = None) -> ColumnSettings:
+    """A column's own keys come before its group's, and those before [numbers]. Markers add up."""
     own = given(keys)
     kind = own.get("kind", "number")
     if kind == "number":
-        defaults = given(recipe.numbers)
-        own = defaults | own | {"missing": tuple(dict.fromkeys(defaults.get("missing", ()) + own.get("missing", ())))}
+        tables = [given(recipe.numbers), given(None if group is None else recipe.groups[group]), own]
+        own = {key: value for table in tables for key, value in table.items() if key not in ("match", "columns")}
+        own["missing"] = tuple(dict.fromkeys(marker for table in tables for marker in table.get("missing", ())))
+        own["group"] = group
     if valid := own.pop("valid", None):
         low, high = valid
         own["valid"] = (-math.inf if low is None else low, math.inf if high is None else high)
@@ -188,12 +236,22 @@ def settings_of(recipe: RecipeDocument, keys: ColumnKeys | None = None) -> Colum
     return ColumnSettings(**own, steps=tuple(step for step in steps if kind in step.KINDS and step.is_on))
 
 
-def column_settings_of(recipe: RecipeDocument, names: tuple[str, ...]) -> dict[str, ColumnSettings]:
-    """`names` have the recipe's spelling, where it names them."""
-    narrowed = _within_its_domain if recipe.privacy else lambda settings: settings
-    default = narrowed(settings_of(recipe))
-    named = {name: narrowed(settings_of(recipe, recipe.columns[name])) for name in names if name in recipe.columns}
-    return {name: named.get(name, default) for name in names}
+def written_settings(recipe: RecipeDocument, names: Collection[str]) -> dict[str, ColumnSettings]:
+    """`names` have the recipe's spelling, where it names them. Those with no table of their own share one object."""
+    groups = groups_of(recipe, names)
+    usual = {group: settings_of(recipe, group=group) for group in (None, *recipe.groups)}
+    own = {name: settings_of(recipe, keys, groups.get(name)) for name in names if (keys := recipe.columns.get(name))}
+    return {name: own.get(name) or usual[groups.get(name)] for name in names}
+
+
+def column_settings_of(recipe: RecipeDocument, names: Collection[str]) -> dict[str, ColumnSettings]:
+    """As a fit takes them."""
+    written = written_settings(recipe, names)
+    if not recipe.privacy:
+        return written
+    distinct = {id(settings): settings for settings in written.values()}
+    narrowed = {key: _within_its_domain(settings) for key, settings in distinct.items()}
+    return {name: narrowed[id(settings)] for name, settings in written.items()}
 
 
 def _within_its_domain(settings: ColumnSettings) -> ColumnSettings:
@@ -206,14 +264,22 @@ def _within_its_domain(settings: ColumnSettings) -> ColumnSettings:
 
 
 def with_key(recipe: RecipeDocument, key: str, value_for: Callable[[ColumnSettings, Any], Any]) -> RecipeDocument:
-    """The recipe with one key set anew for every number, from its settings and what its own table gave for that key."""
-    usual = value_for(settings_of(recipe), getattr(recipe.numbers, key))
-    columns = dict(recipe.columns)
-    for name, keys in recipe.columns.items():
-        if (settings := settings_of(recipe, keys)).is_number:
-            value = value_for(settings, getattr(keys, key))
-            columns[name] = keys.model_copy(update={key: None if value == usual else value})
-    return recipe.model_copy(update={"numbers": recipe.numbers.model_copy(update={key: usual}), "columns": columns})
+    """The recipe with one key set anew for every number, from its settings and what the recipe gave it for that key."""
+    written: dict[str | None, dict[str, Any]] = {group: given(keys) for group, keys in recipe.groups.items()}
+    written[None] = given(recipe.numbers)
+    usual = {group: value_for(settings_of(recipe, group=group), keys.get(key)) for group, keys in written.items()}
+
+    def updated(keys: Record, value: Any, inherited: Any) -> Record:
+        return keys.model_copy(update={key: None if value == inherited else value})
+
+    groups = {group: updated(keys, usual[group], usual[None]) for group, keys in recipe.groups.items()}
+    columns: dict[str, Record] = dict(recipe.columns)
+    for name, settings in written_settings(recipe, recipe.columns).items():
+        if settings.is_number:
+            own = (written[settings.group] | given(columns[name])).get(key)
+            columns[name] = updated(columns[name], value_for(settings, own), usual[settings.group])
+    numbers = updated(recipe.numbers, usual[None], None)
+    return recipe.model_copy(update={"numbers": numbers, "groups": groups, "columns": columns})
 
 
 def with_clip(recipe: RecipeDocument, clip: float) -> RecipeDocument:

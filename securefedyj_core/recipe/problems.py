@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -14,13 +14,16 @@ from securefedyj_core.levels import Level, canonical, is_padded, spelled
 from securefedyj_core.names import folded
 from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import (
+    MOST_GROUPS,
     ColumnKeys,
+    GroupKeys,
     NumberKeys,
     PrivacyKeys,
     RecipeDocument,
     SplitKeys,
     given,
     settings_of,
+    written_settings,
 )
 from securefedyj_core.statistics.statistic import Terms
 from securefedyj_core.steps import STEPS
@@ -34,6 +37,11 @@ MOST_SHOWN = 50
 LONGEST_SHOWN_KEY = 80
 
 _TABLES: dict[str, type[BaseModel]] = {"numbers": NumberKeys, "split": SplitKeys, "privacy": PrivacyKeys}
+_NAMED_TABLES: dict[str, tuple[type[BaseModel], str]] = {
+    "groups": (GroupKeys, "one table per group, such as [groups.genes]"),
+    "columns": (ColumnKeys, "one table per column, such as [columns.age]"),
+}
+_KEYS_OF_GROUPS = [key for step in STEPS if step.IS_FOR_GROUPS for key in step.model_fields]
 _KINDS_OF_KEY = {  # of the keys that are not for every kind of column
     **{key: step.KINDS for step in STEPS for key in step.model_fields},
     **dict.fromkeys(["valid", "digits"], ("number",)),
@@ -70,12 +78,12 @@ def problems_of(document: Any) -> list[str]:
             if fault := _fault(model, key, value, suggests=len(problems) < MOST_SHOWN):
                 faults.add(key)
                 problems.append(f"{place}: {fault}")
-        if faults & {"kind", "levels", "valid", "winsorize", "by", "most_rows"}:
+        if faults & {"kind", "levels", "valid", "winsorize", "by", "most_rows", "match", "columns"}:
             doubted.add(place)
         return {key: value for key, value in table.items() if key not in faults}
 
     tables = {name: document[name] for name in _TABLES if name in document}
-    top = {key: value for key, value in document.items() if key not in tables and key != "columns"}
+    top = {key: value for key, value in document.items() if key not in tables and key not in _NAMED_TABLES}
     rest = sound(RecipeDocument, top, "At the top")
     for name, table in tables.items():
         rest[name] = sound(_TABLES[name], table, f"[{name}]")
@@ -83,19 +91,20 @@ def problems_of(document: Any) -> list[str]:
         del rest["privacy"]
         if isinstance(tables["privacy"], Mapping) and "epsilon" not in tables["privacy"]:
             problems.append("[privacy]: it needs `epsilon`, such as 1.0.")
-    columns = document.get("columns", {})
-    if not isinstance(columns, Mapping):
-        return [*problems, "[columns]: it must hold one table per column, such as [columns.age]."]
-    rest["columns"] = {str(name): sound(ColumnKeys, table, place_of(str(name))) for name, table in columns.items()}
-    if any(not isinstance(name, str) for name in columns):
-        problems.append("[columns]: the names must be text.")
+    for section, (model, content) in _NAMED_TABLES.items():
+        named = document.get(section, {})
+        if not isinstance(named, Mapping):
+            return [*problems, f"[{section}]: it must hold {content}."]
+        rest[section] = {str(name): sound(model, table, place_of(str(name), section)) for name, table in named.items()}
+        if any(not isinstance(name, str) for name in named):
+            problems.append(f"[{section}]: the names must be text.")
 
     recipe = RecipeDocument.model_validate(rest)
     return problems + [f"{place}: {text}" for place, text in contradictions(recipe) if place not in doubted]
 
 
 def _without_nulls(document: Mapping[str, Any]) -> dict[str, Any]:
-    """A form sends null for every key that is not set. In [columns] the keys are names, and all of them stay."""
+    """A form sends null for every key that is not set. In [columns] and [groups] the keys are names, which all stay."""
 
     def given(table: Any) -> Any:
         if not isinstance(table, Mapping):
@@ -103,13 +112,14 @@ def _without_nulls(document: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in table.items() if value is not None}
 
     cleaned = {key: given(value) for key, value in given(document).items()}
-    if isinstance(columns := document.get("columns"), Mapping):
-        cleaned["columns"] = {name: given(table) for name, table in columns.items()}
+    for section in _NAMED_TABLES:
+        if isinstance(named := document.get(section), Mapping):
+            cleaned[section] = {name: given(table) for name, table in named.items()}
     return cleaned
 
 
-def place_of(column: str) -> str:
-    return f"[columns.{column if column.isidentifier() else json.dumps(column, ensure_ascii=False)}]"
+def place_of(name: str, section: str = "columns") -> str:
+    return f"[{section}.{name if name.isidentifier() else json.dumps(name, ensure_ascii=False)}]"
 
 
 def _fault(model: type[BaseModel], key: Any, value: Any, suggests: bool) -> str | None:
@@ -136,12 +146,24 @@ def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
     """Places, and what cannot be done there."""
     inherited = list(problems_of_column(settings_of(recipe)))
     # [numbers] may ask for a range and leave its ends to the columns: one that then lacks them is refused in the job.
-    if recipe.columns and LACKS_ENDS in inherited:
+    if (recipe.columns or recipe.groups) and LACKS_ENDS in inherited:
         inherited.remove(LACKS_ENDS)
+    inherited += _keys_of_groups(recipe.numbers)
     yield from (("[numbers]", text) for text in inherited)
-    column_settings = {name: settings_of(recipe, keys) for name, keys in recipe.columns.items()}
+    if len(recipe.groups) > MOST_GROUPS:
+        yield "[groups]", f"a recipe takes at most {MOST_GROUPS} groups. Join some."
+        return
+    of_groups = [(group, text) for group in recipe.groups for text in _of_a_group(recipe, group)]
+    yield from ((place_of(group, "groups"), text) for group, text in of_groups if text not in inherited)
+    inherited += [text for _, text in of_groups]
+    try:
+        column_settings = written_settings(recipe, recipe.named)
+    except InputError as error:
+        yield "[groups]", error.message
+        return
     is_sound = not inherited
-    for name, settings in column_settings.items():
+    for name in recipe.columns:
+        settings = column_settings[name]
         for text in [*_misplaced_keys(recipe.columns[name], settings), *problems_of_column(settings)]:
             is_sound = False
             if text not in inherited:
@@ -151,7 +173,7 @@ def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
     for output, count in outputs.items():
         if count > 1:
             yield "[columns]", f'two columns would both give the feature "{output}". Rename one, or change a level.'
-    for name, count in Counter(map(folded, recipe.columns)).items():
+    for name, count in Counter(map(folded, recipe.named)).items():
         if count > 1:
             yield "[columns]", f'two tables name the column "{name}", but for case or spaces. Keep one.'
     if recipe.split:
@@ -176,7 +198,38 @@ def problems_of_column(column: ColumnSettings) -> Iterator[str]:
         yield from step.problems(column)
 
 
+def joint_problems(column_settings: Mapping[str, ColumnSettings]) -> Iterator[str]:
+    """What only shows once the columns of a fit are known."""
+    sharing: dict[tuple[Step, str | None], dict[str, ColumnSettings]] = defaultdict(dict)
+    for name, settings in column_settings.items():
+        for step in settings.steps:
+            if isinstance(step, Step) and step.IS_JOINT:
+                sharing[step, settings.group][name] = settings
+    for (step, group), columns in sharing.items():
+        place = "[numbers]" if group is None else place_of(group, "groups")
+        yield from (f"{place}: {text}" for text in step.joint_problems(columns))
+
+
+def _of_a_group(recipe: RecipeDocument, group: str) -> Iterator[str]:
+    keys = recipe.groups[group]
+    if not group.strip():
+        yield "a group needs a name."
+    if not (keys.match or keys.columns):
+        yield 'it needs `match`, such as "ENSG*", or `columns`.'
+    for name in keys.columns or ():
+        if name in recipe.columns and (kind := recipe.columns[name].kind) not in (None, "number"):
+            yield f'`columns` lists "{name}", of the kind "{kind}". A group holds only numbers.'
+    problems = problems_of_column(settings_of(recipe, group=group))
+    yield from (text for text in problems if not (recipe.columns and text == LACKS_ENDS))
+
+
+def _keys_of_groups(keys: NumberKeys) -> list[str]:
+    misplaced = [key for key in given(keys) if key in _KEYS_OF_GROUPS]
+    return [f"`{key}` works on a whole group. Move it to a table such as [groups.genes]." for key in misplaced]
+
+
 def _misplaced_keys(keys: ColumnKeys, column: ColumnSettings) -> Iterator[str]:
+    yield from _keys_of_groups(keys)
     for key in given(keys):
         if column.kind not in _KINDS_OF_KEY.get(key, [column.kind]):
             yield f'`{key}` does not apply to the kind "{column.kind}". Remove it, or set `kind`.'

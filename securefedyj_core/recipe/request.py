@@ -8,7 +8,7 @@ from pydantic import Field, field_serializer, model_validator
 from securefedyj_core.bounds import MAX_COLUMNS
 from securefedyj_core.levels import Level
 from securefedyj_core.names import match
-from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, settings_of
+from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, written_settings
 from securefedyj_core.recipe.problems import contradictions
 from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.records import Record
@@ -37,19 +37,18 @@ class Request(Record):
         """The recipe's markers for a table with these columns, which its reader must know."""
         if self.recipe is None:
             return {}
-        markers = {}
-        if default := settings_of(self.recipe).missing:
-            untouched = match([*self.recipe.columns, *self.exclude, *self.recipe.patient_columns], columns).values()
+        names = self.recipe.named
+        if any(keys.missing for keys in [self.recipe.numbers, *self.recipe.groups.values()]):
+            untouched = set(match([*names, *self.exclude, *self.recipe.patient_columns], columns).values())
             chosen = self.left_to_their_kind(columns) if self.columns is None else match(self.columns, columns).values()
-            markers = dict.fromkeys(set(chosen).difference(untouched), default)
-        named = {name: settings_of(self.recipe, keys).missing for name, keys in self.recipe.columns.items()}
-        return markers | {name: own for name, own in named.items() if own}
+            names += [name for name in chosen if name not in untouched]
+        return {name: each.missing for name, each in written_settings(self.recipe, names).items() if each.missing}
 
     def asked_as_numbers(self, columns: Collection[str]) -> list[str]:
         """The columns of a table that the job takes for numbers by name, whatever their cells are."""
         recipe = self.recipe or RecipeDocument()
-        named = match(recipe.columns, columns)
-        others = {own for name, own in named.items() if not settings_of(recipe, recipe.columns[name]).is_number}
+        named = match(recipe.named, columns)
+        others = {named[name] for name, settings in written_settings(recipe, named).items() if not settings.is_number}
         others.update(match(self.exclude, columns).values())
         others.update(set(match(recipe.patient_columns, columns).values()).difference(named.values()))
         asked = named if self.columns is None else match(self.columns, columns)
@@ -60,7 +59,7 @@ class Request(Record):
         if self.columns is not None:
             return []
         recipe = self.recipe or RecipeDocument()
-        named = set(match([*recipe.columns, *self.exclude], columns).values())
+        named = set(match([*recipe.named, *self.exclude], columns).values())
         named.update(match(recipe.patient_columns, columns).values())
         named.update(not_features(columns))
         return [name for name in columns if name not in named]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from securefedyj_core.errors import listed
-from securefedyj_core.recipe.document import plain_recipe, settings_of
+from securefedyj_core.recipe.document import members_of, plain_recipe, written_settings
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.planner import every_statistic
@@ -12,7 +12,7 @@ from securefedyj_core.statistics.statistic import Terms
 from securefedyj_core.steps.ask import QUARTILES
 from securefedyj_core.steps.scale import Scale
 
-ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name
+ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name; before a group's name, for its own
 
 WHY_UNFITTED = {
     "withheld": "withheld. A center's `least_count` or `least_tail` can cause that, and nobody learns which",
@@ -24,20 +24,29 @@ WHY_UNFITTED = {
 def what_is_published(request: Request) -> list[str]:
     """For whoever approves the terms. It takes no table, so it covers any."""
     recipe = request.recipe or plain_recipe(request.standardize)
-    named = [name for name, keys in recipe.columns.items() if settings_of(recipe, keys).is_in_fit]
-    plan = Plan(recipe, (*named, ANY_OTHER), Terms(exact=request.is_exact))
+    named = [name for name, settings in written_settings(recipe, recipe.columns).items() if settings.is_in_fit]
+    subjects = {name: f'Of "{name}"' for name in named}
+    groups = {}
+    for group, keys in recipe.groups.items():
+        members = members_of(recipe, group, named)
+        groups[group] = keys.model_copy(update={"match": None, "columns": (*members, ANY_OTHER + group)})
+        which = [f'named like "{keys.match}"'] * bool(keys.match)
+        which += [f"the {listed('column', keys.columns, most=len(keys.columns))}"] if keys.columns else []
+        other = "other " * bool(members)
+        subjects[ANY_OTHER + group] = f'Of every {other}column of the group "{group}" ({", and ".join(which)})'
+    subjects[ANY_OTHER] = f"Of every {'other ' * bool(subjects)}numeric column"
+    plan = Plan(recipe.model_copy(update={"groups": groups}), tuple(subjects), Terms(exact=request.is_exact))
     disclosures: dict[int, dict[str, None]] = defaultdict(dict)
     for step in every_statistic(plan):
         for series, option in step.asked.items():
             disclosures[series.column][step.discloses(option).words] = None
 
     lines = ["The names and kinds of this center's columns, but for the optional ones."]
-    for column, name in enumerate(plan.names):
-        settings = settings_of(recipe, recipe.columns.get(name))
+    for column, (name, settings) in enumerate(written_settings(plan.recipe, plan.names).items()):
         published = "; ".join(disclosures[column]) or "nothing"
         if recipe.privacy:
             published = "noisy histograms, and what follows from them" if name in plan.counted else "nothing"
-        subject = f'Of "{name}"' if name != ANY_OTHER else f"Of every {'other ' * bool(named)}numeric column"
+        subject = subjects[name]
         if settings.valid:
             subject += f", using only values from {settings.valid[0]:g} to {settings.valid[1]:g}"
         if settings.missing:

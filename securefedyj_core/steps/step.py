@@ -4,7 +4,7 @@ tests/core/steps/test_every_step.py holds all steps to it, and docs/design.md sh
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, StrictFloat
@@ -27,6 +27,7 @@ class Step(Record):
     KINDS: ClassVar[tuple[ColumnKind, ...]] = ("number",)  # of the columns that it applies to
     # A joint step is given all columns of a group that share its keys, so it can work along rows and across columns.
     IS_JOINT: ClassVar[bool] = False
+    IS_FOR_GROUPS: ClassVar[bool] = False  # its keys are refused in [numbers], and in a column's own table
 
     @property
     def is_on(self) -> bool:
@@ -40,4 +41,11 @@ class Step(Record):
 
     def problems(self, column: ColumnSettings) -> Iterator[str]:
         """What cannot be done with these keys, beside the column's other ones."""
+        yield from ()
+
+    def joint_problems(self, columns: Mapping[str, ColumnSettings]) -> Iterator[str]:
+        """What a joint step cannot do with these columns, once the tables' names are known.
+
+        `define` cannot tell: to check a recipe, or to word its terms, it is run on a few columns alone.
+        """
         yield from ()
