@@ -76,13 +76,13 @@ class StoredShare:
 
 class Arithmetic:
     def __init__(self, committee: Committee, me: int, keys: Mapping[StreamName, bytes]) -> None:
-        self._committee = committee
-        self._me = me
+        self.committee = committee
+        self.me = me
         self._streams = streams_of("deal", keys)
 
     def pool(self, integers: Sequence[int], primes: int) -> Rounds[Share]:
         """One round: share the sum of every party's integers. A party that does not compute gets an empty share."""
-        return self._share_sum(ring(primes).encode(integers), range(self._committee.parties), Purpose.POOL)
+        return self._share_sum(ring(primes).encode(integers), range(self.committee.parties), Purpose.POOL)
 
     def pool_for_later(self, integers: Sequence[int], primes: int) -> Rounds[StoredShare]:
         def pool_slice(start: int) -> Rounds[StoredShare]:
@@ -93,7 +93,7 @@ class Arithmetic:
 
     def reshare(self, product: Share) -> Rounds[Share]:
         """One round: a fresh sharing of degree t (Gennaro, Rabin and Rabin)."""
-        return self._share_sum(self.additive(product), self._committee.computing, Purpose.SHARES)
+        return self._share_sum(self.additive(product), self.committee.computing, Purpose.SHARES)
 
     def additive(self, share: Share) -> Floats:
         """This party's term in the sum, over the computing parties, that equals the secret."""
@@ -101,7 +101,7 @@ class Arithmetic:
 
     def weight(self, residues: Ring) -> Floats:
         """This party's Lagrange weight, as a column."""
-        return lagrange(residues.size, _points(self._committee.computing), (0,))[:, :, self._me]
+        return lagrange(residues.size, _points(self.committee.computing), (0,))[:, :, self.me]
 
     def _share_sum(self, secret: Floats, dealers: range, purpose: Purpose) -> Rounds[Share]:
         """Deal the secret, and add up this party's shares of all the dealers' secrets."""
@@ -109,13 +109,13 @@ class Arithmetic:
         shares = self._deal(secret)
         total: SmallResidues = np.zeros((residues.size, 0), np.uint32)
         expect = {}
-        computes = self._me in self._committee.computing
+        computes = self.me in self.committee.computing
         if computes:
-            total = shares.pop(self._me).astype(np.uint32)
+            total = shares.pop(self.me).astype(np.uint32)
             for dealer in dealers:
-                if (dealer, self._me) in self._streams:
-                    total += residues.random(self._streams[dealer, self._me], count)
-                elif dealer != self._me:
+                if (dealer, self.me) in self._streams:
+                    total += residues.random(self._streams[dealer, self.me], count)
+                elif dealer != self.me:
                     expect[dealer] = residues.packed_length(count)
         packed = {party: residues.pack(share) for party, share in shares.items()}
         del secret, shares  # many of these wait side by side, so each holds little across the round
@@ -125,13 +125,13 @@ class Arithmetic:
     def _deal(self, secret: Floats) -> dict[int, Floats]:
         """The secret and t random shares fix a uniformly random polynomial. Returns its other t + 1 shares."""
         residues, count = ring(len(secret)), secret.shape[1]
-        seeded = self._committee.seeded(self._me)
-        rest = [party for party in self._committee.computing if party not in seeded]
+        seeded = self.committee.seeded(self.me)
+        rest = [party for party in self.committee.computing if party not in seeded]
 
         known_values = np.empty((residues.size, 1 + len(seeded), count))
         known_values[:, 0] = secret
         for index, party in enumerate(seeded, start=1):
-            known_values[:, index] = residues.random(self._streams[self._me, party], count)
+            known_values[:, index] = residues.random(self._streams[self.me, party], count)
         matrix = lagrange(residues.size, (0, *_points(seeded)), _points(rest))
         shares = residues.reduce(matrix @ known_values)
         return {party: shares[:, index] for index, party in enumerate(rest)}

@@ -1,4 +1,4 @@
-"""One party's secure operations: pool integers, multiply them, take signs, and reveal a path of signs."""
+"""One party's secure operations: pool integers, multiply them and take signs. None makes a secret public."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from securefedyj_core.arrays import Bools, Floats
-from securefedyj_core.exchange import Exchange, Purpose, Rounds
-from securefedyj_core.mpc import paths
+from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.adder import Adder
 from securefedyj_core.mpc.arithmetic import Arithmetic, Integers, Share
-from securefedyj_core.mpc.boolean import Boolean, xor
+from securefedyj_core.mpc.boolean import Boolean
 from securefedyj_core.mpc.circuits import conjunction
 from securefedyj_core.mpc.finding_zero import FindingZero
 from securefedyj_core.mpc.joining import Joining
 from securefedyj_core.mpc.randomness import Bytes, Committee, StreamName, streams_of
-from securefedyj_core.mpc.residues import Ring, ring
+from securefedyj_core.mpc.residues import Ring
 
 # `_sign_terms` leaves a fraction at least 2^-(bits + 3) from 0 and from 1/2. Cutting the summands must move it by less.
 MARGIN_BITS = 3
@@ -48,8 +47,8 @@ class ShareHolder(Arithmetic):
         self.computes = me in committee.computing
         self.few_rounds = True
         if self.computes:
-            self._boolean = Boolean(committee, me, keys)
-            self._adder = Adder(self._boolean, me, committee.threshold)
+            self.boolean = Boolean(committee, me, keys)
+            self._adder = Adder(self.boolean, me, committee.threshold)
             self._trio_streams = {_other(pair, me): stream for pair, stream in streams_of("trio", keys).items()}
             self._bits_dealt = [0, 0, 0]
 
@@ -76,28 +75,28 @@ class ShareHolder(Arithmetic):
         stretches = residues.to_terms(stretches)
         factors = residues.reduce(2 * stretches * self.weight(residues))
         terms = x.residues * factors.take(which_length, axis=1)
-        if self._me == 0:
+        if self.me == 0:
             terms += stretches.take(which_length, axis=1) * np.where(or_zero, 1.0, -1.0)
         return residues.reduce(terms)
 
     def _top_bit(self, terms: Floats, residues: Ring, span: int) -> Rounds[Bytes]:
-        threshold = self._committee.threshold
+        threshold = self.committee.threshold
         if threshold > 1:
             cut_bits = (2 * threshold + 1).bit_length()  # t + 1 summands lose under 2 last places each
-            terms = residues.reduce(terms + self._share_of_zero(residues, terms.shape[1]))
+            terms = residues.reduce(terms + self.share_of_zero(residues, terms.shape[1]))
             return self._adder.top_bit(terms, residues, span + MARGIN_BITS + cut_bits, self.few_rounds)
 
         width = (span + MARGIN_BITS + TRIO_CUT_BITS) | 1  # odd: whole digits below the top bit
         dealer = self._bits_dealt.index(min(self._bits_dealt))  # it sends the most, so the parties take turns
         self._bits_dealt[dealer] += width * terms.shape[1]
         way = FindingZero if self.few_rounds else Joining
-        return way(self._me, dealer, self._trio_streams).top_bit(residues.fraction(terms, width), width)
+        return way(self.me, dealer, self._trio_streams).top_bit(residues.fraction(terms, width), width)
 
-    def _share_of_zero(self, residues: Ring, count: int) -> Floats:
+    def share_of_zero(self, residues: Ring, count: int) -> Floats:
         """Random terms, one per computing party, that add up to 0."""
         total = np.zeros((residues.size, count))
-        for (first, _), stream in self._boolean.zero_streams.items():
-            if first == self._me:
+        for (first, _), stream in self.boolean.zero_streams.items():
+            if first == self.me:
                 total += residues.random(stream, count)
             else:
                 total -= residues.random(stream, count)
@@ -109,44 +108,18 @@ class ShareHolder(Arithmetic):
         if size == 1 or not len(runs):
             return bits
         wires = np.ascontiguousarray(np.packbits(runs.T, axis=1))
-        result = yield from self._boolean.evaluate(conjunction(size), wires)
+        result = yield from self.boolean.evaluate(conjunction(size), wires)
         return BitShare(np.unpackbits(result[0], count=len(runs)))
 
     def reveal_integers(self, x: Share | None, count: int, primes: int) -> Rounds[list[int]]:
-        """One round: make `count` integers public. A party that does not compute may pass None.
+        from securefedyj_core.mpc.reveal import reveal_integers
 
-        Each must be under half the ring's modulus in size. The terms sent are random but for their sum.
-        """
-        residues = ring(primes)
-        total = np.zeros((primes, count))
-        broadcast = None
-        if self.computes:
-            assert x is not None
-            total = residues.reduce(self.additive(x) + self._share_of_zero(residues, count))
-            broadcast = residues.pack(total)
-        senders = [party for party in self._committee.computing if party != self._me]
-        expect = dict.fromkeys(senders, residues.packed_length(count))
-        received = yield Exchange(Purpose.OPEN, expect, broadcast=broadcast)
-        return residues.decode(residues.add_packed(total, received.values()))
+        return reveal_integers(self, x, count, primes)
 
     def reveal(self, answers: BitShare | None, nodes: Integers, trees: Integers, depth: int) -> Rounds[Bools]:
-        """Make public, for each tree of answers, the `depth` answers on its path, as one row.
+        from securefedyj_core.mpc.reveal import reveal
 
-        Answer i belongs to node `nodes[i]` of tree `trees[i]`; after node n come 2n + 1 (no) and 2n + 2 (yes).
-        Those off the path stay secret: rounding makes them depend on how the rows are split.
-        """
-        tree_count = int(np.max(trees)) + 1
-        node_count = 2**depth - 1
-        if answers is None:
-            length = node_count * -(-tree_count // 8)
-            received = yield Exchange(Purpose.OPEN, dict.fromkeys(self._committee.computing, length))
-            opened = xor([np.frombuffer(payload, np.uint8) for payload in received.values()])
-        else:
-            wires = np.zeros((node_count, tree_count), np.uint8)
-            wires[nodes, trees] = answers.bits
-            shares = yield from paths.hide_answers_off_the_path(self._boolean, np.packbits(wires, axis=1), depth)
-            opened, _ = yield from self._boolean.add_up(shares, Purpose.OPEN)
-        return paths.follow(opened.reshape(node_count, -1), tree_count, depth)
+        return reveal(self, answers, nodes, trees, depth)
 
 
 def _other(pair: tuple[int, ...], me: int) -> int:

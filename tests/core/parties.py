@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.randomness import KEY_BYTES
 from securefedyj_core.mpc.residues import primes_for
+from securefedyj_core.mpc.reveal import reveal
 from securefedyj_core.protocol.identity import COORDINATOR, Member, Roster
 from securefedyj_core.protocol.session import Session
 from securefedyj_core.protocol.simulation import run_in_memory
@@ -15,11 +16,11 @@ from securefedyj_core.protocol.simulation import run_in_memory
 def signs_of(holder, me, values, bits):
     """Everyone learns which of center 0's values are positive."""
     count, answers = len(values), None
-    if me != holder._committee.coordinator:
+    if me != holder.committee.coordinator:
         x = yield from holder.pool([value * (me == 0) for value in values], primes_for(bits))
     if holder.computes:
         answers = yield from holder.is_positive(x, [bits] * count, [False] * count, bits)
-    paths = yield from holder.reveal(answers, [0] * count, range(count), 1)
+    paths = yield from reveal(holder, answers, [0] * count, range(count), 1)
     return paths[:, 0].tolist()
 
 

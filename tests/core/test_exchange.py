@@ -4,6 +4,7 @@ import pytest
 
 from securefedyj_core.exchange import together
 from securefedyj_core.mpc.residues import primes_for
+from securefedyj_core.mpc.reveal import reveal, reveal_integers
 from tests.core.parties import Parties
 
 SIZES = pytest.mark.parametrize(("centers", "t"), [(3, 1), (5, 1), (6, 2)])
@@ -11,9 +12,9 @@ SIZES = pytest.mark.parametrize(("centers", "t"), [(3, 1), (5, 1), (6, 2)])
 
 def pooled(holder, integers, bits):
     """Center 0 holds the integers. The coordinator takes no part in a pool."""
-    if holder._me == holder._committee.coordinator:
+    if holder.me == holder.committee.coordinator:
         return None
-    return (yield from holder.pool([x * (holder._me == 0) for x in integers], primes_for(bits)))
+    return (yield from holder.pool([x * (holder.me == 0) for x in integers], primes_for(bits)))
 
 
 def signs(holder, x, count, bits, *, reshares=0, runs_of=1):
@@ -24,7 +25,7 @@ def signs(holder, x, count, bits, *, reshares=0, runs_of=1):
         answers = yield from holder.is_positive(x, [bits] * count, [False] * count, bits)
         answers = yield from holder.all_of(answers, runs_of)
     count //= runs_of
-    paths = yield from holder.reveal(answers, [0] * count, range(count), 1)
+    paths = yield from reveal(holder, answers, [0] * count, range(count), 1)
     return paths[:, 0].tolist()
 
 
@@ -39,8 +40,8 @@ def from_earlier_shares(holder, earlier):
 
 
 def opens_twice(holder, _):
-    first = yield from holder.reveal_integers((yield from pooled(holder, [-7], 10)), 1, 1)
-    second = yield from holder.reveal_integers((yield from pooled(holder, [first[0] * 3], 10)), 1, 1)
+    first = yield from reveal_integers(holder, (yield from pooled(holder, [-7], 10)), 1, 1)
+    second = yield from reveal_integers(holder, (yield from pooled(holder, [first[0] * 3], 10)), 1, 1)
     return first + second
 
 
@@ -76,7 +77,7 @@ def test_every_party_learns_the_pooled_integers_in_one_round(centers, t):
     parties = Parties(centers, t)
     own = [0, -1, 1 << 60, -(1 << 60)]
     shares = parties.run(lambda holder, me: holder.pool(own, 3) if me < centers else together([]))
-    results = parties.run(lambda holder, me: holder.reveal_integers(shares[me], len(own), 3))
+    results = parties.run(lambda holder, me: reveal_integers(holder, shares[me], len(own), 3))
     assert results == [[centers * x for x in own]] * (centers + 1)
     assert parties.rounds == 1
 

@@ -8,6 +8,7 @@ from securefedyj_core.mpc.arithmetic import Share
 from securefedyj_core.mpc.holder import BitShare
 from securefedyj_core.mpc.randomness import Committee
 from securefedyj_core.mpc.residues import primes_for, ring
+from securefedyj_core.mpc.reveal import reveal
 from tests.core.parties import computing_parties, in_step
 
 WIDEST = Bounds(LARGEST_MAX_ABS).scales(np.array([MAX_LAMBDA]), np.array([True])).slope_bits.item()
@@ -73,7 +74,7 @@ def test_reveal_gives_the_answers_on_each_path(t, depth):
             node = 2 * node + 1 + answers[node]
         expected.append(path)
     owners, nodes = np.indices(shares.shape[1:]).reshape(2, -1)
-    steps = [p.reveal(BitShare(mine.ravel()), nodes, owners, depth) for p, mine in zip(parties, shares, strict=True)]
+    steps = [reveal(p, BitShare(mine.ravel()), nodes, owners, depth) for p, mine in zip(parties, shares, strict=True)]
     assert [paths.tolist() for paths in in_step(steps)] == [expected] * len(parties)
 
 

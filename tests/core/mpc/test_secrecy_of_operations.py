@@ -9,6 +9,7 @@ from securefedyj_core.mpc.finding_zero import FindingZero, SmallField
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.randomness import Committee, Stream
 from securefedyj_core.mpc.residues import lagrange, primes_for, ring
+from securefedyj_core.mpc.reveal import reveal, reveal_integers
 from securefedyj_core.protocol.simulation import run_in_memory
 from tests.core.parties import computing_parties, in_step, new_sessions
 from tests.core.views import View, Zeros, added, is_noise
@@ -23,15 +24,15 @@ def every_operation(holder, me):
     """On many copies of one integer, so that a leak repeats."""
     count, primes = TREES * NODES * RUN, primes_for(BITS)
     x = answers = None
-    if me != holder._committee.coordinator:
+    if me != holder.committee.coordinator:
         x = yield from holder.pool([7] * count, primes)
     if holder.computes:
         x = yield from holder.reshare(x * x)
         answers = yield from holder.is_positive(x * x, [BITS] * count, [False] * count, BITS)
         answers = yield from holder.all_of(answers, RUN)
     trees, nodes = np.indices((TREES, NODES)).reshape(2, -1)
-    paths = yield from holder.reveal(answers, nodes, trees, DEPTH)
-    integers = yield from holder.reveal_integers(x, count, primes)
+    paths = yield from reveal(holder, answers, nodes, trees, DEPTH)
+    integers = yield from reveal_integers(holder, x, count, primes)
     return paths.tolist(), set(integers)
 
 
@@ -113,14 +114,14 @@ def opened_nodes(t, answers):
     """All that the opening of many copies of one tree adds up to, for parties that know t parties' streams."""
     parties, trees = computing_parties(Committee(2 * t + 1, t)), 4096
     for party in parties:
-        for streams in party._boolean._mask_streams.values():
+        for streams in party.boolean._mask_streams.values():
             for holders, stream in streams:
                 if min(holders) < t:
                     stream._cipher = Zeros()
     owners, nodes = np.indices((trees, len(answers))).reshape(2, -1)
     bits = np.tile(np.array(answers, np.uint8), trees)
     rounds = []
-    in_step([p.reveal(BitShare(bits * (p is parties[0])), nodes, owners, 3) for p in parties], rounds.append)
+    in_step([reveal(p, BitShare(bits * (p is parties[0])), nodes, owners, 3) for p in parties], rounds.append)
     assert rounds[-1][0].purpose is Purpose.OPEN
     return added([exchange.broadcast for exchange in rounds[-1]]).reshape(len(answers), -1)
 
@@ -160,7 +161,7 @@ def test_the_fold_hands_over_no_share_unless_its_sharing_of_zero_is_removed(prot
     monkeypatch.setattr(ShareHolder, "_sign_terms", lambda self, x, *_: x.residues)  # leave out the public factors
     secret, coalition, parties = 12345, {1, 2}, computing_parties(Committee(5, 2))
     for party in parties:
-        for pair, stream in party._boolean.zero_streams.items():
+        for pair, stream in party.boolean.zero_streams.items():
             if coalition & set(pair) or not protected:
                 stream._cipher = Zeros()
     shares = in_step([party.pool([secret * (party is parties[0])] * COPIES, 1) for party in parties])
