@@ -216,13 +216,13 @@ class Inspection:
     def _of_the_split(self) -> Iterator[Mismatch]:
         """A small center may well have no row in some fold. That is a fault only where few groups hold many rows."""
         split, rows = self._recipe.split, self._groups.rows
-        if split is None or rows.max(initial=0) <= 1:
+        if split is None or (split.is_by_center and not split.test) or rows.max(initial=0) <= 1:
             return
         detail = f"{rows.sum():,.0f} rows have {len(rows):,} different values."
         if self._patient:
             yield Mismatch.of(self._patient, "repeated patients", detail)
             return
-        places = bool(split.test) + (split.folds or 1)
+        places = bool(split.test) + (1 if split.is_by_center else split.fold_count or 1)
         is_lopsided = self._rows >= LEAST_VALUES and (len(rows) < places or 2 * rows.max() > self._rows)
         if is_lopsided or self._groups.is_rounded:
             yield Mismatch.of(split.columns[0], "few groups", detail)

@@ -84,6 +84,8 @@ class Run:
     warn: Callable[[str], None] | None = None  # hears once, by column, of values that land where they should not
     clip: float | None = None  # the widest bound on the features, which a warning may mention
     count: Callable[[str, Names, Ints], None] | None = None  # hears how many values of each column a step touched
+    # The columns that are read as text: their different cells, and each row's index among those, or -1.
+    texts: Mapping[str, tuple[Sequence[str], Ints, Any]] = field(default_factory=dict)
     _at_hand: dict["Columns", tuple[Names, Floats]] = field(default_factory=dict)
 
     def keep(self, columns: "Columns", names: Names, values: Floats) -> Floats:

@@ -195,7 +195,7 @@ def _check_groups(recipe: RecipeDocument, selection: Selection) -> None:
 def _check_count(columns: int, recipe: RecipeDocument) -> None:
     if not columns:
         raise InputError("There is no numeric column to fit. Check the delimiter, and the columns chosen or excluded.")
-    folds = (recipe.split and recipe.split.folds) or 0
+    folds = recipe.folds
     most = MAX_COLUMNS // (1 + folds)  # each fold is a fit of its own, beside that of all training rows
     if columns > most:
         fit = f"A fit with {folds} folds" if folds else "A fit"

@@ -4,7 +4,7 @@ import fnmatch
 import math
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -15,6 +15,7 @@ from pydantic import (
     StrictStr,
     create_model,
     model_serializer,
+    model_validator,
 )
 
 from securefedyj_core.bounds import LEAST_FOR_BOX_COX, MAX_COLUMNS
@@ -109,10 +110,20 @@ class SplitKeys(Record):
 
     by: PatientColumns = Field(default=None, description="the column that names the patient, or a list of columns")
     test: Annotated[StrictFloat, Field(ge=0, lt=1)] = Field(default=0.0, description="a share from 0 to under 1")
-    folds: Annotated[StrictInt, Field(ge=2, le=MOST_FOLDS)] | None = Field(
-        default=None, description=f"a whole number from 2 to {MOST_FOLDS}"
+    folds: Annotated[StrictInt, Field(ge=2, le=MOST_FOLDS)] | Literal["centers"] | None = Field(
+        default=None, description=f'a whole number from 2 to {MOST_FOLDS}, or "centers" for a fold that leaves out each'
     )
+    centers: tuple[Text, ...] = Field(default=(), description="left out: a fit notes here which center each fold is")
     seed: Whole | StrictStr = Field(default=0, description="a whole number, or text")
+
+    @property
+    def is_by_center(self) -> bool:
+        return self.folds == "centers"
+
+    @property
+    def fold_count(self) -> int:
+        """Folds by center are counted only once the centers have met."""
+        return len(self.centers) if self.folds == "centers" else self.folds or 0
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -171,7 +182,22 @@ class RecipeDocument(Versioned):
 
     @property
     def folds(self) -> int:
-        return (self.split and self.split.folds) or 0
+        return self.split.fold_count if self.split else 0
+
+    @property
+    def batch_columns(self) -> list[str]:
+        """Those that name the batches within a center."""
+        tables = [self.numbers, *self.groups.values(), *self.columns.values()]
+        named = (getattr(getattr(keys, "harmonize", None), "by", None) for keys in tables)
+        return list(dict.fromkeys(filter(None, named)))
+
+    @model_validator(mode="after")
+    def _with_batch_columns(self) -> Self:
+        """They pass through, unless the recipe says otherwise."""
+        for name in self.batch_columns:
+            if folded(name) not in map(folded, self.columns):
+                self.columns[name] = ColumnKeys(kind="passthrough")
+        return self
 
     @property
     def split_columns(self) -> tuple[str, ...]:
@@ -241,6 +267,8 @@ def written_settings(recipe: RecipeDocument, names: Collection[str]) -> dict[str
     groups = groups_of(recipe, names)
     usual = {group: settings_of(recipe, group=group) for group in (None, *recipe.groups)}
     own = {name: settings_of(recipe, keys, groups.get(name)) for name in names if (keys := recipe.columns.get(name))}
+    batches = set(map(folded, recipe.batch_columns))
+    own |= {name: replace(settings, is_batch=True) for name, settings in own.items() if folded(name) in batches}
     return {name: own.get(name) or usual[groups.get(name)] for name in names}
 
 

@@ -109,7 +109,7 @@ def _first_guards(plan: Plan) -> Wave:
         Place("place", dict.fromkeys(optional, len(plan.names) - len(optional)), plan.terms),
         _screen(plan, PASSES, plan.guarded_by(FEATURE_GUARDS), FEATURE_GUARDS),
         FilledSplit(
-            "filled_split", {ColumnFold(0): Parts(bool(split.test), split.folds or 1)} if split else {}, plan.terms
+            "filled_split", {ColumnFold(0): Parts(bool(split.test), split.fold_count or 1)} if split else {}, plan.terms
         ),
         _screen(plan, MAY_BE_DESCRIBED, plan.guarded_by(DESCRIPTION_GUARDS), DESCRIPTION_GUARDS),
     ]

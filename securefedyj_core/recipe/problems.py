@@ -269,6 +269,8 @@ def _of_the_split(recipe: RecipeDocument, split: SplitKeys) -> Iterator[str]:
 def _of_privacy(recipe: RecipeDocument, privacy: PrivacyKeys) -> Iterator[str]:
     if recipe.exact:
         yield "`exact` publishes every digit, and [privacy] only noisy counts. Remove one of the two."
+    if recipe.split and recipe.split.is_by_center:
+        yield 'it has no private form of folds = "centers". Remove one or the other.'
     if privacy.columns and privacy.most_rows is None:
         yield "`by` needs `most_rows`: how many rows of one patient count. The noise grows in step with it."
     if privacy.most_rows is not None and not privacy.columns:

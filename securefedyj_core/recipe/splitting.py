@@ -42,7 +42,7 @@ class Splitter:
         """TEST for a test row, else its fold from 0."""
         hashes = mixed(self._of_ids(raw) if self._split.columns else self._of_values(raw))
         is_test = (hashes >> HALF_WORD) < self._split.test * 2**32
-        folds = hashes.astype(np.uint32).astype(np.int64) % (self._split.folds or 1)
+        folds = hashes.astype(np.uint32).astype(np.int64) % (self._split.fold_count or 1)
         return np.where(is_test, TEST, folds)
 
     def _of_ids(self, raw: RawRows) -> Words:

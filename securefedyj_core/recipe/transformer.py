@@ -75,7 +75,7 @@ class Transformer:
             raise self._refusal(raw, observed)
         if infinite := list(compress(self.columns, np.asarray(np.isinf(observed.values).any(axis=1)))):
             raise InputError(f"{listed('column', infinite)}: a value is infinite. Make it missing.")
-        run = Run(self._known, self._warn, self._widest_clip, count)
+        run = Run(self._known, self._warn, self._widest_clip, count, texts=raw.texts)
         run.keep(self._definition.observed, tuple(self.columns), observed.values)
         for end, names, _ in self._ends:
             if end is not self._definition.observed:

@@ -58,7 +58,12 @@ def what_is_published(request: Request) -> list[str]:
         lines.append(f"Nothing of the {listed('column', request.exclude, most=len(request.exclude))}.")
     if recipe.split and recipe.split.test:
         lines.append(f"All this leaves out the test rows, about {100 * recipe.split.test:g}% of all.")
-    if recipe.folds:
+    if recipe.split and recipe.split.is_by_center:
+        lines.append(
+            "The same again without each center. The differences show this center's own means, spreads and shares, "
+            "about as well as the rounding allows, to every member and to whoever gets the parameters."
+        )
+    elif recipe.folds:
         shown = " The differences show each fold's statistics." if request.is_exact else ""
         lines.append(f"The same again without each of {recipe.folds} folds.{shown}")
     if recipe.privacy:

@@ -53,6 +53,7 @@ class ColumnSettings:
     unlisted: Literal["refuse", "missing", "other"] = "refuse"
     digits: int = 3
     accept: bool = False  # the values are as they should be, so no check stops for them
+    is_batch: bool = False  # `by` of `harmonize` names it, so its cells are read whatever its kind
     steps: tuple[Record, ...] = ()  # those that are on, in order
 
     def step(self, kind: type[S]) -> S:
@@ -69,7 +70,7 @@ class ColumnSettings:
 
     @property
     def is_in_fit(self) -> bool:
-        return self.kind in FEATURE_KINDS or bool(self.steps)
+        return self.kind in FEATURE_KINDS or self.is_batch or bool(self.steps)
 
     @cached_property
     def tolerated(self) -> tuple[float, float]:
