@@ -1,18 +1,25 @@
-"""The child processes of the local stack, and the signals that end their owner."""
+"""The child processes of the local stack, and the signals that end their owner.
 
+As a program, it runs a module as `python -m` does, and ends it when its owner is gone.
+"""
+
+import os
+import runpy
+import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from securefedyj.infra.local import child
 from securefedyj_core.errors import SecureFedYJError
 
 START_SECONDS = 300  # a Prefect server's first start takes up to a minute and a half on a busy machine
 STOP_SECONDS = 10
 LOOK_SECONDS = 0.1
+SCRATCH_VARIABLE = "SECUREFEDYJ_SCRATCH"  # a folder that the owner would have removed
 
 
 class Process:
@@ -24,7 +31,7 @@ class Process:
         with log.open("ab") as output:
             self._start = output.tell()
             self.child = subprocess.Popen(
-                [sys.executable, "-P", "-m", child.__name__, *arguments],
+                [sys.executable, "-P", "-m", __name__, *arguments],
                 env=environment,
                 cwd=log.parent,
                 stdin=subprocess.PIPE,
@@ -77,3 +84,17 @@ def unwind_on_termination() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it
         signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
+def _end_with_owner() -> None:
+    """The owner holds the other end of standard input, and writes nothing. It closes even after `kill -9`."""
+    os.read(sys.stdin.fileno(), 1)
+    if scratch := os.environ.get(SCRATCH_VARIABLE):
+        shutil.rmtree(scratch, ignore_errors=True)  # every child tries, so the last one leaves nothing
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_owner, daemon=True).start()
+    del sys.argv[0]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

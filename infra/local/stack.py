@@ -10,8 +10,8 @@ from typing import Self
 
 import httpx
 
-from securefedyj.infra.local.child import SCRATCH_VARIABLE
-from securefedyj.infra.local.processes import Process, kill
+from securefedyj.infra.local import servers
+from securefedyj.infra.local.processes import SCRATCH_VARIABLE, Process, kill
 from securefedyj.infra.storage.s3 import S3Access, S3Store
 
 HOST = "127.0.0.1"
@@ -72,14 +72,13 @@ class LocalStack:
         self.start_s3()
 
     def start_s3(self) -> None:
-        arguments = ["securefedyj.infra.local.s3_server", HOST, str(self._s3_port)]
+        arguments = [servers.__name__, "s3", HOST, str(self._s3_port)]
         no_web_pages = {"MOTO_DISABLE_GLOBAL_CORS": "1"}  # moto would let any page in a browser read the data
         s3 = self.launch("The S3 server", arguments, self.folder / "s3.log", **no_web_pages)
         s3.wait_until(lambda: _answers(self.s3_url))
 
     def start_prefect(self) -> None:
-        arguments = ["securefedyj.infra.local.prefect_server", "server", "start"]
-        arguments += ["--host", HOST, "--port", str(self._prefect_port)]
+        arguments = [servers.__name__, "prefect", HOST, str(self._prefect_port)]
         self.prefect = self.launch("The Prefect server", arguments, self.folder / "prefect.log", **NO_BLOCKS)
 
     def await_prefect(self) -> None:

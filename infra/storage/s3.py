@@ -12,9 +12,8 @@ from typing import Any, BinaryIO, Self, TypeVar
 
 from boto3.s3.transfer import TransferConfig
 
-from securefedyj.infra.storage.s3_clients import S3Access, client_for, renew
-from securefedyj.infra.storage.s3_faults import FAILURES, S3Fault
-from securefedyj.infra.storage.sources import is_data_file
+from securefedyj.infra.storage.folders import S3, is_data_file
+from securefedyj.infra.storage.s3_clients import FAILURES, S3Access, S3Fault, client_for, renew
 from securefedyj_core.errors import InputError, SecureFedYJError
 
 __all__ = ["PATIENCE", "VERSION_RIGHTS", "Oversized", "S3Access", "S3Object", "S3Store", "StorageError"]
@@ -31,6 +30,7 @@ DELETE_BATCH = 1000  # S3's limit per request
 REFUSALS = (400, 403, 405, 501)
 READ_BUFFER = 1 << 20
 VERSION_RIGHTS = "s3:ListBucketVersions and s3:DeleteObjectVersion"
+EXPIRY_DAYS = 2
 VERSION_PROBE = ".versioned"
 _TRANSFER = TransferConfig(max_concurrency=4)  # each thread holds a part of 8 MB
 _COPY = TransferConfig(multipart_threshold=1 << 30, multipart_chunksize=1 << 29)  # S3 copies 5 GB at most in one go
@@ -174,6 +174,14 @@ class S3Store:
     def clear(self, folder: str) -> None:
         self.delete(self.keys(folder))
 
+    def add_expiry_rules(self) -> int:
+        """S3 replaces a bucket's rules all at once, so the others are read and written back. Returns their number."""
+        ours = {rule["ID"]: rule for rule in _expiry_rules(self._folder(""))}
+        others = [rule for rule in self._lifecycle_rules() if rule.get("ID") not in ours]
+        rules = {"Bucket": self.bucket, "LifecycleConfiguration": {"Rules": [*others, *ours.values()]}}
+        self.request("s3:PutLifecycleConfiguration", lambda client: client.put_bucket_lifecycle_configuration(**rules))
+        return len(others)
+
     def sources(self, key: str = "") -> Sequence["S3Object"]:
         """Each source is pinned to the object's present content."""
         if (path := self._at(key)["Key"]) and not path.endswith("/"):
@@ -205,6 +213,17 @@ class S3Store:
             return [entry for page in pages for entry in page.get("Contents", [])]
 
         return self.request("s3:ListBucket", every_page)
+
+    def _lifecycle_rules(self) -> list[dict[str, Any]]:
+        def read(client: Any) -> list[dict[str, Any]]:
+            return client.get_bucket_lifecycle_configuration(Bucket=self.bucket).get("Rules", [])
+
+        try:
+            return self.request("s3:GetLifecycleConfiguration", read)
+        except StorageError as error:
+            if error.code == "NoSuchLifecycleConfiguration":
+                return []
+            raise
 
     def _is_versioned(self, folder: str) -> bool:
         """Now or in the past. An empty object is written and deleted, which needs no rights beyond a job's own."""
@@ -259,6 +278,24 @@ class S3Store:
 
     def _delete_one(self, one: dict[str, str], client: Any) -> dict[str, Any]:
         return one | client.delete_object(Bucket=self.bucket, **one)
+
+
+def s3_store(location: str, access: S3Access, role: str, patience: float) -> S3Store:
+    bucket, _, root = location.removeprefix(S3).partition("/")
+    access_alone = S3Access(endpoint_url=access.endpoint_url, profile=access.profile, region=access.region)
+    return S3Store(bucket, root, access_alone, role, patience)
+
+
+def _expiry_rules(prefix: str) -> list[dict[str, Any]]:
+    """For what killed parties leave. Two, since S3 allows no number of days beside the removal of delete markers."""
+    scope = {"Status": "Enabled", "Filter": {"Prefix": prefix}}
+    messages = {
+        "ID": f"securefedyj-messages-{prefix}",
+        "Expiration": {"Days": EXPIRY_DAYS},
+        "NoncurrentVersionExpiration": {"NoncurrentDays": 1},
+    }
+    markers = {"ID": f"securefedyj-markers-{prefix}", "Expiration": {"ExpiredObjectDeleteMarker": True}}
+    return [messages | scope, markers | scope]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Tables as people save them: read as numbers in bounded chunks, and written back transformed."""
 
-from securefedyj.infra.storage.sources import LocalFile, Source, is_data_file, local_sources, table_stem
+from securefedyj.infra.storage.folders import LocalFile, Source, is_data_file, local_sources, table_stem
 from securefedyj.infra.tables.chunks import Chunk
 from securefedyj.infra.tables.notation import MISSING_MARKERS
 from securefedyj.infra.tables.opening import open_frame, open_table, read_output

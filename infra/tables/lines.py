@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from securefedyj.infra.storage.sources import Source
+from securefedyj.infra.storage.folders import Source
 from securefedyj.infra.tables.chunks import LONGEST_ROW_BYTES, MOST_COLUMNS, check_width
 from securefedyj.infra.tables.dialect import DELIMITERS
 from securefedyj.infra.tables.options import ReadOptions

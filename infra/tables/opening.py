@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
-from securefedyj.infra.storage.sources import Source, partition_keys
+from securefedyj.infra.storage.folders import Source, partition_keys
 from securefedyj.infra.tables import frame as typed
 from securefedyj.infra.tables import packages, parquet, workbook
 from securefedyj.infra.tables.chunks import LARGEST_EXACT_INTEGER, check_width

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from securefedyj.infra.storage.sources import Source
+from securefedyj.infra.storage.folders import Source
 from securefedyj.infra.tables.chunks import MOST_HELD_BYTES, MOST_STATISTICS_CELLS, is_whole
 from securefedyj.infra.tables.frame import Frame
 from securefedyj.infra.tables.lines import Decoder

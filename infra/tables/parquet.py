@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from securefedyj.infra.storage.sources import Source
+from securefedyj.infra.storage.folders import Source
 from securefedyj.infra.tables.chunks import CHUNK_BYTES, check_width, chunk_rows
 from securefedyj.infra.tables.frame import TypedFile
 from securefedyj.infra.tables.header import Header

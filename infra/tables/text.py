@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from securefedyj.infra.storage.sources import Source
+from securefedyj.infra.storage.folders import Source
 from securefedyj.infra.tables.chunks import LONGEST_CELL_CHARACTERS, LONGEST_ROW_BYTES, Cells, RaggedRow, is_filled
 from securefedyj.infra.tables.dialect import EXCEL_HINT, Dialect, find_dialect, find_preamble, may_align_with_tabs
 from securefedyj.infra.tables.header import SAMPLE_ROWS, Header, find_header

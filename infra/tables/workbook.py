@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from securefedyj.infra.storage.sources import Source
+from securefedyj.infra.storage.folders import Source
 from securefedyj.infra.tables import sheets
 from securefedyj.infra.tables.chunks import LARGEST_EXACT_INTEGER, Cells
 from securefedyj.infra.tables.header import SAMPLE_ROWS, find_header

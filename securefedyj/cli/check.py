@@ -24,8 +24,7 @@ from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals
 from securefedyj.infra.site.guards.ledger import budgets_in_words
 from securefedyj.infra.site.guards.state import Counters
-from securefedyj.infra.site.prefect_probes import probe_events, probe_prefect
-from securefedyj.infra.site.probes import probe_folder, probe_mailbox, probe_output
+from securefedyj.infra.site.probes import probe_events, probe_folder, probe_mailbox, probe_output, probe_prefect
 from securefedyj.infra.storage.s3 import VERSION_RIGHTS
 from securefedyj.recipe import Recipe, as_document
 from securefedyj_core.errors import InputError, SecureFedYJError

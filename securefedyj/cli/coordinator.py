@@ -8,7 +8,7 @@ from securefedyj.cli.console import say
 from securefedyj.cli.local_files import print_parameters
 from securefedyj.cli.process import act_as, only_worker
 from securefedyj.infra.site.config import COORDINATOR_VARIABLE, CoordinatorConfig, coordinator_path
-from securefedyj.infra.site.prefect_probes import probe_prefect
+from securefedyj.infra.site.probes import probe_prefect
 from securefedyj.infra.site.recovery import recover
 from securefedyj.parameters import Parameters
 from securefedyj.recipe import Recipe

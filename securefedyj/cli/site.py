@@ -5,9 +5,9 @@ from argparse import Namespace
 from securefedyj.cli.console import print_table, say
 from securefedyj.infra.gate import keys
 from securefedyj.infra.site.config import CoordinatorConfig, coordinator_path
-from securefedyj.infra.site.prefect_probes import advice_on_size
+from securefedyj.infra.site.probes import advice_on_size
 from securefedyj.infra.site.templates import init_site
-from securefedyj.infra.storage import expiry
+from securefedyj.infra.storage.s3 import EXPIRY_DAYS
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.identity import COORDINATOR, Roster, fingerprint
 
@@ -29,8 +29,8 @@ def _init(arguments: Namespace, name: str | None) -> None:
 
 def set_expiry(arguments: Namespace) -> None:
     mailbox = CoordinatorConfig.load(arguments.config or coordinator_path()).mailbox
-    others = expiry.add_rule(mailbox.store())
-    print(f"All objects under {mailbox.location} now expire after {expiry.DAYS} days. Other rules kept: {others}.")
+    others = mailbox.store().add_expiry_rules()
+    print(f"All objects under {mailbox.location} now expire after {EXPIRY_DAYS} days. Other rules kept: {others}.")
 
 
 def build_roster(arguments: Namespace) -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from securefedyj.infra.storage import expiry
 from securefedyj.infra.storage.s3 import Oversized, S3Access, StorageError
 from securefedyj_core.errors import Cancellation
 from tests.certificates import private_ca
@@ -282,7 +281,7 @@ def test_the_expiry_rule_covers_the_mailbox_alone_and_keeps_other_rules(store):
         "", lambda s3: s3.put_bucket_lifecycle_configuration(**where, LifecycleConfiguration={"Rules": [theirs]})
     )
     mailbox = replace(store, root="MAILBOX_PREFIX")
-    assert expiry.add_rule(mailbox) == expiry.add_rule(mailbox) == 1
+    assert mailbox.add_expiry_rules() == mailbox.add_expiry_rules() == 1
     shipped = json.loads((Path(__file__).parents[3] / "infra/deploy/mailbox-expiry.json").read_text())["Rules"]
     rules = store.request("", lambda client: client.get_bucket_lifecycle_configuration(**where))["Rules"]
     assert rules == [theirs, *shipped]

@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 
 import pytest
 
-from securefedyj.cli.arguments.reading import add_reading, reading_for
+from securefedyj.cli.arguments import add_reading
+from securefedyj.cli.terms import reading_for
 from securefedyj.infra.tables import ReadOptions
 
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import pytest
 
-from securefedyj.infra.site.prefect_probes import probe_prefect
+from securefedyj.infra.site.probes import probe_prefect
 from securefedyj_core.errors import InputError
 from tests.s3_proxy import Response, S3Proxy
 
