@@ -24,7 +24,6 @@ ROOMS = [
     "securefedyj.infra.report",
     "securefedyj.infra.tables",
     "securefedyj.infra.gate",
-    "securefedyj.infra.site.toml",
     "securefedyj.infra.storage",
     "securefedyj.infra",
     "securefedyj_core.protocol",
@@ -40,8 +39,8 @@ ROOMS = [
 # All that the core may import. None of it is used to reach a file, a socket or another process.
 CORE_MAY_IMPORT = {
     *("abc", "base64", "binascii", "bisect", "collections", "contextlib", "dataclasses", "datetime", "decimal"),
-    *("difflib", "enum", "fractions", "functools", "hashlib", "itertools", "json", "math", "numbers", "operator", "re"),
-    *("secrets", "statistics", "struct", "sys", "typing", "unicodedata", "warnings"),
+    *("difflib", "enum", "fnmatch", "fractions", "functools", "hashlib", "itertools", "json", "math", "numbers"),
+    *("operator", "re", "secrets", "statistics", "struct", "sys", "typing", "unicodedata", "warnings"),
     *("cryptography", "gmpy2", "numpy", "opendp", "pydantic", "scipy", "threadpoolctl", "securefedyj_core"),
 }
 IO_CALLS = {"open", "print", "input", "np.load", "np.save", "np.savez", "np.fromfile", "np.memmap"}

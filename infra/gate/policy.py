@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from securefedyj.infra.site.toml import load_toml
+from securefedyj.infra.storage.files import load_toml
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.declaration import Count

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from securefedyj.infra.data.dataset import DatasetConfig
 from securefedyj.infra.gate import keys
 from securefedyj.infra.gate.policy import Policy
-from securefedyj.infra.site.toml import load_toml
+from securefedyj.infra.storage.files import load_toml
 from securefedyj.infra.storage.locations import LocalPath, s3_store
 from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Store
 from securefedyj_core.bounds import DEFAULT_MAX_ABS

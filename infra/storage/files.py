@@ -2,12 +2,15 @@
 
 import os
 import secrets
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from securefedyj_core.errors import InputError
+
+MAX_TOML_BYTES = 1 << 24  # room for a list of all columns
 
 
 @contextmanager
@@ -39,3 +42,11 @@ def read_bounded(path: Path, limit: int, fix: str) -> bytes:
     if len(data) > limit:
         raise InputError(f"{path} is too large to be the right file. {fix}")
     return data
+
+
+def load_toml(path: Path, fix_if_absent: str) -> dict[str, Any]:
+    data = read_bounded(path, MAX_TOML_BYTES, fix_if_absent)
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it, and save it as UTF-8.") from None

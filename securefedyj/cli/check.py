@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.metadata import version as installed
 from pathlib import Path
@@ -16,14 +16,16 @@ from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.dataset import open_dataset, permitted_kinds
 from securefedyj.infra.data.features import staging_folder
 from securefedyj.infra.data.raw import why_not_numeric
+from securefedyj.infra.gate import keys
 from securefedyj.infra.gate.policy import RETIRED_RULES
 from securefedyj.infra.site import recovery, stored_outputs
 from securefedyj.infra.site.config import CENTER_FILE, CenterConfig, CoordinatorConfig, coordinator_path, read_toml
-from securefedyj.infra.site.guard_state import damaged_guard_state
 from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals
-from securefedyj.infra.site.guards.ledger import budgets_in_words
-from securefedyj.infra.site.guards.state import Counters
+from securefedyj.infra.site.guards.ledger import Ledger, budgets_in_words
+from securefedyj.infra.site.guards.refit import FittedTables
+from securefedyj.infra.site.guards.state import RESULTS_FOLDER, Counters, locked
+from securefedyj.infra.site.guards.upgrade import upgrade_state
 from securefedyj.infra.site.probes import probe_events, probe_folder, probe_mailbox, probe_output, probe_prefect
 from securefedyj.infra.storage.s3 import VERSION_RIGHTS
 from securefedyj.recipe import Recipe, as_document
@@ -192,3 +194,33 @@ def _check_federation(checklist: _Checklist, path: Path, datasets: list[str], re
     if checklist.try_out("centers", everyone):
         for name in datasets or sorted(offered):
             checklist.try_out(f"dataset {name}", partial(agreement, name))
+
+
+def damaged_guard_state(config: CenterConfig) -> list[str]:
+    """One message for each file that cannot be read, with its remedy."""
+    state = config.state
+    if not state.is_dir():
+        return []
+    approvals = Approvals(state)
+    readers: list[Callable[[], object]] = [partial(upgrade_state, config), partial(_read_sketches, config)]
+    readers += [Allowance(state, path.stem, 0).load for path in sorted((state / RESULTS_FOLDER).glob("*.json"))]
+    readers += [partial(approvals.load, path) for path in approvals.paths()]
+    readers += [ledger.entries for ledger in Ledger.all_in(state)]
+    return _faults([*readers, Counters(state).load])
+
+
+def _read_sketches(config: CenterConfig) -> None:
+    tables = FittedTables(config.state, keys.load_key(config.key))
+    with locked(tables.folder):  # or a running job could remove a file that was just listed
+        if faults := _faults(partial(tables.load, path) for path in tables.paths()):
+            raise InputError(" ".join(faults))
+
+
+def _faults(readers: Iterable[Callable[[], object]]) -> list[str]:
+    messages = []
+    for read in readers:
+        try:
+            read()
+        except InputError as error:
+            messages.append(str(error))
+    return messages

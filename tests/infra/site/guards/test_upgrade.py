@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 import tomlkit
 
+from securefedyj.cli.check import damaged_guard_state
 from securefedyj.infra.site.config import CenterConfig
-from securefedyj.infra.site.guard_state import damaged_guard_state
 from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals, DatasetRequest
 from securefedyj.infra.site.guards.ledger import Ledger
