@@ -17,7 +17,6 @@ from securefedyj.infra.data.dataset import open_dataset, permitted_kinds
 from securefedyj.infra.data.features import staging_folder
 from securefedyj.infra.data.raw import why_not_numeric
 from securefedyj.infra.gate import keys
-from securefedyj.infra.gate.policy import RETIRED_RULES
 from securefedyj.infra.site import recovery, stored_outputs
 from securefedyj.infra.site.config import CENTER_FILE, CenterConfig, CoordinatorConfig, coordinator_path, read_toml
 from securefedyj.infra.site.guards.allowance import Allowance
@@ -34,6 +33,7 @@ from securefedyj_core.privacy.noise import require_opendp
 from securefedyj_core.protocol.columns import text_fault
 from securefedyj_core.protocol.identity import COORDINATOR
 from securefedyj_core.recipe.request import Request
+from securefedyj_core.upgrade import RETIRED_RULES
 
 PATIENCE = 2.0  # seconds: someone is watching
 DEADLINE = 20.0

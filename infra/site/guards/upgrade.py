@@ -1,4 +1,6 @@
-"""The refit guard's files of earlier releases, whose hashes had no key. Each dataset's last fit is kept, encrypted.
+"""What earlier releases left in a center's `state` folder. All other migrations are in `securefedyj_core/upgrade.py`.
+
+The refit guard's hashes had no key. Each dataset's last fit is kept, encrypted.
 
 version 1   refit/<dataset>/begun.npz, completed.npz   sums of row hashes, by bucket
 version 2   refit/<digest>.npz                         a histogram of row hashes, and one for each column
@@ -25,7 +27,9 @@ from securefedyj.infra.tables import Table
 from securefedyj_core.arrays import Words, mixed
 from securefedyj_core.errors import InputError
 from securefedyj_core.names import folded
+from securefedyj_core.protocol.job import Job
 
+FIRST_RELEASE_TERMS = ("columns", "exclude", "standardize", "max_abs")
 FIRST_BUCKET_BITS = 16  # in version 1, so many bits of a row's hash pick its bucket in each table
 FIELDS = {1: ("columns", "rows", "buckets"), 2: ("columns", "dataset", "time", "row_buckets", "row_layout")}
 
@@ -50,6 +54,15 @@ def upgrade_state(config: CenterConfig) -> None:
 
         for path in first + second:
             path.unlink()
+
+
+def terms_in_audit_log(state: Path, version: str) -> dict[str, Any] | None:
+    """The first release kept a fit's terms nowhere else."""
+    for entry in AuditLog(state).read():
+        if entry["event"] == "job" and entry["job"] == version:
+            asked = {term: entry["terms"][term] for term in FIRST_RELEASE_TERMS}
+            return Job.new(kind="fit", roster=entry["terms"]["roster"], exact=True, **asked).terms
+    return None
 
 
 def changed_by_older_hashes(dataset: Dataset, stored: FittedTable, arrays: Arrays) -> int | None:
