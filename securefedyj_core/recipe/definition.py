@@ -19,7 +19,7 @@ class Definition:
     def __init__(self, column_settings: Mapping[str, ColumnSettings], terms: Terms, describes: bool = False) -> None:
         self.observed = Observed(tuple(column_settings))
         self._settings, self._notes = column_settings, Notes(self.observed, terms)
-        self.gaps, self.asked = self._notes.gaps, self._notes.asked
+        self.gaps, self.asked, self.joint_features = self._notes.gaps, self._notes.asked, self._notes.joint
         self.ends: dict[str, Columns] = dict.fromkeys(column_settings, self.observed)  # each column after its last step
         self._selections: dict[str, list[Value]] = defaultdict(list)
 
@@ -63,7 +63,7 @@ class Definition:
             settings = self._settings[names[0]]
             for step in settings.steps:
                 if isinstance(step, kind):
-                    blocks[step, (settings.kind, settings.group if kind.IS_JOINT else self.ends[names[0]])] += names
+                    blocks[step, (settings.kind, settings.group if step.IS_JOINT else self.ends[names[0]])] += names
         return [(step, names) for (step, _), names in blocks.items()]
 
     def _run(self, step: Step, names: list[str]) -> None:

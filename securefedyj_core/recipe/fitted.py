@@ -132,7 +132,11 @@ class FittedRecipe:
     @cached_property
     def features(self) -> dict[str, list[Feature]]:
         """By the column in whose place they stand."""
-        return {name: self.definition.features(name) for name, column in self.columns.items() if column.is_fitted}
+        features = {name: self.definition.features(name) for name, column in self.columns.items() if column.is_fitted}
+        joint = self.definition.joint_features
+        for own, first in {joint[name]: name for name in reversed(features) if name in joint}.items():
+            features[first][:0] = own
+        return features
 
     @property
     def feature_names(self) -> list[str]:

@@ -62,6 +62,7 @@ class Notes:
     index: dict[str, dict[str, Asked]] = field(default_factory=lambda: defaultdict(dict))  # by statistic and column
     made_by: dict[Columns, str] = field(default_factory=dict)  # the step behind each origin and each selection
     replaced: dict[str, list[Feature]] = field(default_factory=dict)  # by the column in whose place they stand
+    joint: dict[str, tuple[Feature, ...]] = field(default_factory=dict)  # by each column that they are made of
     added: dict[str, list[Feature]] = field(default_factory=lambda: defaultdict(list))
     scaled_by_range: set[int] = field(default_factory=set)  # their λ is found to more bits
     words: list[Value] = field(default_factory=list)
@@ -77,6 +78,10 @@ class Ask:
         self._notes, self._step, self.columns = notes, step, columns
         self.terms, self.observed, self.gaps = notes.terms, notes.observed, notes.gaps
         self.kind: ColumnKind = next(iter(columns.values())).kind
+
+    def among(self, names: Iterable[str]) -> "Ask":
+        """For some of the columns."""
+        return Ask(self._notes, self._step, {name: self.columns[name] for name in names})
 
     # What the recipe states
 
@@ -208,6 +213,11 @@ class Ask:
     def replace(self, column: str, features: Iterable[Feature]) -> None:
         """These take the place of the column's own feature."""
         self._notes.replaced[column] = list(features)
+
+    def replace_all(self, features: Iterable[Feature]) -> None:
+        """These take the place of all the columns' own features, and stand where the first fitted one would."""
+        self._notes.replaced |= {name: [] for name in self.columns}
+        self._notes.joint |= dict.fromkeys(self.columns, tuple(features))
 
     def add(self, column: str, features: Iterable[Feature]) -> None:
         """These follow the column's own feature."""
