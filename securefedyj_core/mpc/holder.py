@@ -111,16 +111,6 @@ class ShareHolder(Arithmetic):
         result = yield from self.boolean.evaluate(conjunction(size), wires)
         return BitShare(np.unpackbits(result[0], count=len(runs)))
 
-    def reveal_integers(self, x: Share | None, count: int, primes: int) -> Rounds[list[int]]:
-        from securefedyj_core.mpc.reveal import reveal_integers
-
-        return reveal_integers(self, x, count, primes)
-
-    def reveal(self, answers: BitShare | None, nodes: Integers, trees: Integers, depth: int) -> Rounds[Bools]:
-        from securefedyj_core.mpc.reveal import reveal
-
-        return reveal(self, answers, nodes, trees, depth)
-
 
 def _other(pair: tuple[int, ...], me: int) -> int:
     return pair[1] if pair[0] == me else pair[0]

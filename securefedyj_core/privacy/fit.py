@@ -15,6 +15,7 @@ from securefedyj_core.errors import InputError, ProtocolError, listed
 from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.residues import primes_for
+from securefedyj_core.mpc.reveal import reveal_integers
 from securefedyj_core.privacy.distribution import NoisyCounts
 from securefedyj_core.privacy.findings import findings_of, without_private_form
 from securefedyj_core.privacy.grids import Histogram, Knots, LevelCells
@@ -116,7 +117,7 @@ class PrivateFit:
         primes, share = primes_for(SUM_BITS), None
         if summaries is not None:
             share = yield from holder.pool(self.noise.added_to(self.own_counts(summaries)), primes)
-        self.hear((yield from holder.reveal_integers(share, cells, primes)))
+        self.hear((yield from reveal_integers(holder, share, cells, primes)))
 
     def hear(self, sums: Sequence[int]) -> None:
         """Take in one iteration's noisy sums. The result follows from these alone."""

@@ -15,6 +15,7 @@ from securefedyj_core.errors import ProtocolError
 from securefedyj_core.exchange import Rounds, together
 from securefedyj_core.expressions.columns import Columns, Known
 from securefedyj_core.mpc.holder import ShareHolder
+from securefedyj_core.mpc.reveal import reveal
 from securefedyj_core.statistics.searches import Paths
 from securefedyj_core.statistics.statistic import Findings, Need, OwnSummaries, Question, Statistic, Summaries
 
@@ -56,7 +57,7 @@ class SecureOracle:
                 )
             answers = yield from question.on_shares(self._holder, self._locals[statistic.name])
         tree = question.tree
-        return (yield from self._holder.reveal(answers, tree.nodes, tree.owners, tree.depth))
+        return (yield from reveal(self._holder, answers, tree.nodes, tree.owners, tree.depth))
 
 
 Wave = Sequence[Statistic[Any, Any, Any]]

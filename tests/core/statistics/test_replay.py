@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from securefedyj_core.mpc.holder import ShareHolder
+from securefedyj_core.mpc.reveal import reveal
 from securefedyj_core.recipe.planner import stages
 from securefedyj_core.recipe.stored import decode, encode
 from securefedyj_core.statistics.fit import replay
@@ -25,7 +25,7 @@ COLUMNS = {
 
 def revealed_and_replayed(monkeypatch, columns, **terms):
     """What came out of `reveal` at the coordinator, and what its params.json alone says should have."""
-    federation, revealed, reveal = Federation(spread(columns), candidates=128, **terms), [], ShareHolder.reveal
+    federation, revealed = Federation(spread(columns), candidates=128, **terms), []
 
     def watched(holder, *arguments):
         paths = yield from reveal(holder, *arguments)
@@ -33,7 +33,7 @@ def revealed_and_replayed(monkeypatch, columns, **terms):
             revealed.append(np.asarray(paths).tolist())
         return paths
 
-    monkeypatch.setattr(ShareHolder, "reveal", watched)
+    monkeypatch.setattr("securefedyj_core.statistics.fit.reveal", watched)
     published, plan = decode(encode(federation.fit()), "params.json"), federation.coordinator.plan
     return revealed, [paths.tolist() for paths in replay(partial(stages, plan), published.findings(plan))], published
 
