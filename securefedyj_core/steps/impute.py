@@ -1,20 +1,23 @@
-"""Fills each gap. It discloses the median, the mean and std, or the commonest level."""
+"""Fills each gap. It discloses the median, the mean and std, the covariances, or the commonest level."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 
-from gmpy2 import mpq
 from pydantic import Field
 
-from securefedyj_core.arrays import nearest_float
 from securefedyj_core.expressions.columns import Columns, Value, derive
 from securefedyj_core.expressions.operations import Fill, Power
 from securefedyj_core.steps.ask import MEDIAN, Ask
 from securefedyj_core.steps.settings import FEATURE_KINDS, Cell, ColumnSettings
 from securefedyj_core.steps.step import Step
 from securefedyj_core.steps.transform import Transform
-from securefedyj_core.summaries.power.parameters import ColumnParameters, exact_psi
+from securefedyj_core.expressions.matrices import Regressed
+from securefedyj_core.steps.clip import Clip
+from securefedyj_core.steps.covariances import covariances, scaled_mean, size_problems
 
 MOST_LEVELS = 256  # the commonest level is found by comparing every pair
+FOR_NUMBERS = '"median", "mean", "regression", a number or "none"'
+REGRESSION = 'impute = "regression"'
 
 
 class Impute(Step):
@@ -22,14 +25,23 @@ class Impute(Step):
 
     impute: Cell = Field(
         default="none",
-        description='"median", "mean", a number or "none"; for a flag or category, "most-frequent" or a level',
+        description=f'{FOR_NUMBERS}; for a flag or category, "most-frequent" or a level',
     )
 
     @property
     def is_on(self) -> bool:
         return self.impute != "none"
 
+    @property
+    def IS_JOINT(self) -> bool:  # type: ignore[override]  # noqa: N802
+        return self.impute == "regression"
+
     def define(self, x: Columns, ask: Ask) -> Columns:
+        if self.IS_JOINT and ask.kind == "number":
+            ask.tell("imputed by regression")
+            bounds = ask.each(lambda column: column.step(Clip).clip or math.inf)
+            found = covariances(x, ask, REGRESSION, takes_gaps=True)
+            return Regressed(x, found, bounds, ask.gaps, is_rounded=not ask.terms.exact)
         return Fill(x, self._number(x, ask) if ask.kind == "number" else self._level(x, ask), ask.gaps)
 
     def problems(self, column: ColumnSettings) -> Iterator[str]:
@@ -39,14 +51,19 @@ class Impute(Step):
             elif self.impute != "most-frequent" and column.find(self.impute) is None:
                 yield '`impute` must be "most-frequent", one of the levels, or "none".'
         elif isinstance(self.impute, bool | str):
-            if self.impute not in ("median", "mean"):
-                yield '`impute` must be "median", "mean", a number or "none".'
+            if self.impute not in ("median", "mean", "regression"):
+                yield f"`impute` must be {FOR_NUMBERS}."
         else:
             transform = column.step(Transform)
             if column.valid and not column.valid[0] <= self.impute <= column.valid[1]:
                 yield "`impute` lies outside `valid`. Choose a number within it."
             if self.impute <= transform.floor:
                 yield f'"{transform.transform}" needs values above {transform.floor}, and `impute` is not.'
+
+    def joint_problems(self, columns: Mapping[str, ColumnSettings]) -> Iterator[str]:
+        if len(columns) == 1:
+            yield f"{REGRESSION} predicts a column from the others that have it too. Set it for a group, or in [numbers]."
+        yield from size_problems(columns, REGRESSION)
 
     def _number(self, x: Columns, ask: Ask) -> Value:
         if self.impute == "median":
@@ -60,7 +77,7 @@ class Impute(Step):
         scaled = next((each for each in x.history() if isinstance(each, Power)), None)
         if scaled is None:
             return x.image(derive(lambda moments: moments.mean, ask.moments(ask.with_fixed_power(x.origin))))
-        return x.image(derive(_scaled_mean, ask.moments(scaled), scaled.parameters), start=scaled)
+        return x.image(derive(scaled_mean, ask.moments(scaled), scaled.parameters), start=scaled)
 
     def _level(self, x: Columns, ask: Ask) -> Value:
         if self.impute == "most-frequent":
@@ -69,13 +86,3 @@ class Impute(Step):
             position = ask.each(lambda column: column.find(self.impute))
         ask.tell("imputed with {}", derive(list.__getitem__, ask.each(lambda column: column.level_names), position))
         return position
-
-
-def _scaled_mean(moments: ColumnParameters, scaling: ColumnParameters) -> float:
-    assert moments.pivot is not None
-    if scaling == moments:
-        return 0.0
-    mean = exact_psi(moments.lambda_, moments.pivot, moments.method) + mpq(moments.shift) * mpq(moments.std)
-    if scaling.pivot is None:
-        return nearest_float(mean)
-    return nearest_float((mean - exact_psi(scaling.lambda_, scaling.pivot, scaling.method)) / mpq(scaling.std))
