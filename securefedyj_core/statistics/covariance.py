@@ -120,7 +120,9 @@ class Covariance(Ratios[Member, CovarianceRow]):
                 "the share of rows that lack it and, if enough rows have both values, its covariance with each other "
                 f"column that is imputed by regression, {precision}"
             )
-        return Disclosure(f"its mean and variance as it goes into the components, and its covariances there, {precision}")
+        return Disclosure(
+            f"its mean and variance as it goes into the components, and its covariances there, {precision}"
+        )
 
     # The searches
 

@@ -9,7 +9,7 @@ from securefedyj_core.arrays import nearest_float
 from securefedyj_core.expressions.columns import Columns, Value, derive, needs_of
 from securefedyj_core.expressions.matrices import ColumnCovariance, Regressed
 from securefedyj_core.expressions.operations import Arithmetic, Clamp, Fill, Power, SideBySide
-from securefedyj_core.statistics.covariance import MOST_COLUMNS, Covariance, Member, size_problem
+from securefedyj_core.statistics.covariance import Covariance, Member, size_problem
 from securefedyj_core.statistics.sizes import CountLog4
 from securefedyj_core.steps.ask import FEATURE_GUARDS, Ask
 from securefedyj_core.steps.settings import ColumnSettings

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from pydantic import Field
 
 from securefedyj_core.expressions.columns import Columns, Value, derive
+from securefedyj_core.expressions.matrices import Regressed
 from securefedyj_core.expressions.operations import Fill, Power
 from securefedyj_core.steps.ask import MEDIAN, Ask
+from securefedyj_core.steps.clip import Clip
+from securefedyj_core.steps.covariances import covariances, scaled_mean, size_problems
 from securefedyj_core.steps.settings import FEATURE_KINDS, Cell, ColumnSettings
 from securefedyj_core.steps.step import Step
 from securefedyj_core.steps.transform import Transform
-from securefedyj_core.expressions.matrices import Regressed
-from securefedyj_core.steps.clip import Clip
-from securefedyj_core.steps.covariances import covariances, scaled_mean, size_problems
 
 MOST_LEVELS = 256  # the commonest level is found by comparing every pair
 FOR_NUMBERS = '"median", "mean", "regression", a number or "none"'
@@ -33,7 +33,7 @@ class Impute(Step):
         return self.impute != "none"
 
     @property
-    def IS_JOINT(self) -> bool:  # type: ignore[override]  # noqa: N802
+    def IS_JOINT(self) -> bool:  # type: ignore[override]
         return self.impute == "regression"
 
     def define(self, x: Columns, ask: Ask) -> Columns:
