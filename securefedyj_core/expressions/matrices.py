@@ -7,7 +7,6 @@ Each machine's LAPACK decomposes it, and nothing that LAPACK is free to choose r
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -74,7 +73,8 @@ def principal_axes(matrix: Matrix, count: int) -> Axes:
     """
     covariance = matrix.covariance * matrix.units * matrix.units.T
     ascending, vectors = np.linalg.eigh(covariance)
-    values, loadings = ascending[::-1], []
+    values = ascending[::-1]
+    loadings: list[Floats] = []
     for space in np.split(vectors.T[::-1], 1 + np.flatnonzero(-np.diff(values) > SAME_EIGENVALUE * values[0])):
         for _ in range(min(len(space), count - len(loadings))):
             lengths = np.linalg.norm(space, axis=0)
@@ -121,7 +121,7 @@ class Projected(Columns):
     def evaluate(self, run: Run, names: Names) -> Floats:
         axes = self.axes(run.known)
         x = run.of(self.x, axes.names)
-        if with_gaps := list(compress(axes.names, np.isnan(x).any(axis=1))):
+        if with_gaps := [axes.names[row] for row in np.flatnonzero(np.isnan(x).any(axis=1))]:
             raise gaps_refusal(listed("column", with_gaps))
         return axes.loadings[positions(names, self.names)] @ (x - axes.means)
 

@@ -62,7 +62,7 @@ class Impute(Step):
 
     def joint_problems(self, columns: Mapping[str, ColumnSettings]) -> Iterator[str]:
         if len(columns) == 1:
-            yield f"{REGRESSION} predicts a column from the others that have it too. Set it for a group, or in [numbers]."
+            yield f"{REGRESSION} predicts a column from others that have it too. Set it for a group or [numbers]."
         yield from size_problems(columns, REGRESSION)
 
     def _number(self, x: Columns, ask: Ask) -> Value:
