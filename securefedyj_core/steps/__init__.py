@@ -4,6 +4,7 @@
 """
 
 from securefedyj_core.steps.clip import Clip
+from securefedyj_core.steps.components import Components
 from securefedyj_core.steps.encode import Encode
 from securefedyj_core.steps.gaps import Indicator, MostMissing
 from securefedyj_core.steps.impute import Impute
@@ -13,4 +14,4 @@ from securefedyj_core.steps.transform import Transform
 from securefedyj_core.steps.winsorize import Winsorize
 
 # In the order in which they run.
-STEPS: tuple[type[Step], ...] = (MostMissing, Winsorize, Transform, Scale, Clip, Impute, Encode, Indicator)
+STEPS: tuple[type[Step], ...] = (MostMissing, Winsorize, Transform, Scale, Clip, Impute, Components, Encode, Indicator)
