@@ -16,7 +16,6 @@ from securefedyj_core.statistics.counts import Commonest, Missingness
 from securefedyj_core.statistics.percentages import LevelPercents, MissingPercent
 from securefedyj_core.statistics.power import Power
 from securefedyj_core.statistics.quantiles import RoundedQuantiles
-from securefedyj_core.statistics.sizes import CountLog4, SpreadLog2
 from securefedyj_core.statistics.standard import Standard
 from securefedyj_core.statistics.statistic import POWER
 from securefedyj_core.steps.ask import IS_FILLED, Asked
@@ -30,18 +29,6 @@ from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
 DOUBT = 10.0  # times the noise's share of the rows. Tuned with benchmarks/privacy
 RARE_DEVIATIONS = 2  # a level whose count is under so many shows as rare
 LEAST_SIGNAL = 30  # rows per deviation of the noise. With fewer, the output's RMS error is typically above 0.25
-# The last two only set the steps of a rounded fit, so a private one needs neither.
-WITH_PRIVATE_FORM = (
-    Missingness,
-    MissingPercent,
-    LevelPercents,
-    Commonest,
-    RoundedQuantiles,
-    Power,
-    Standard,
-    CountLog4,
-    SpreadLog2,
-)
 
 
 def findings_of(plan: Plan, name: str, grid: Knots | LevelCells, noisy: NoisyCounts, is_fold: bool) -> dict[str, Any]:
@@ -81,17 +68,6 @@ def findings_of(plan: Plan, name: str, grid: Knots | LevelCells, noisy: NoisyCou
     if found.get(IS_FILLED) is False:
         return found
     return found | {"is_swamped": present < LEAST_SIGNAL * noisy.deviation}
-
-
-def without_private_form(plan: Plan) -> list[str]:
-    """The keys of the steps that ask for something that no column's histogram can give."""
-    observed = plan.definition.observed
-    steps = [
-        asked.step
-        for asked in plan.definition.asked
-        if not isinstance(asked.statistic, WITH_PRIVATE_FORM) or asked.of.origin is not observed or asked.selections
-    ]
-    return list(dict.fromkeys(steps))
 
 
 def _points(distribution: Distribution, plan: Plan, name: str, asked: Asked, found: dict[str, Any]) -> Points:

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from securefedyj_core.arrays import Ints
-from securefedyj_core.errors import InputError, ProtocolError, listed
+from securefedyj_core.errors import InputError, ProtocolError
 from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.residues import primes_for
 from securefedyj_core.mpc.reveal import reveal_integers
 from securefedyj_core.privacy.distribution import NoisyCounts
-from securefedyj_core.privacy.findings import findings_of, without_private_form
+from securefedyj_core.privacy.findings import findings_of
 from securefedyj_core.privacy.grids import Histogram, Knots, LevelCells
 from securefedyj_core.privacy.locating import Locator
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise
@@ -25,6 +25,7 @@ from securefedyj_core.privacy.patients import PatientPassPlan
 from securefedyj_core.recipe.document import RecipeDocument, with_key
 from securefedyj_core.recipe.pass_plan import PassPlan
 from securefedyj_core.recipe.plan import Plan
+from securefedyj_core.recipe.private_forms import without_private_form
 from securefedyj_core.statistics.statistic import ColumnFold, Findings, Need, Summaries
 from securefedyj_core.steps.ask import QUANTILES
 from securefedyj_core.steps.scale import Scale
@@ -67,8 +68,8 @@ def with_default_clip(recipe: RecipeDocument) -> RecipeDocument:
 class PrivateFit:
     def __init__(self, plan: Plan, parties: int) -> None:
         assert plan.recipe.privacy
-        if steps := without_private_form(plan):
-            raise InputError(f"[privacy] has no private form of the {listed('step', steps)}. Remove one or the other.")
+        if refusals := without_private_form(plan.column_settings):
+            raise InputError(" ".join(refusals))
         self._plan, self._privacy = plan, plan.recipe.privacy
         counted = {plan.index_of[name]: plan.column_settings[name] for name in plan.counted}
         self.noise = Noise.calibrated(self._privacy, len(counted), parties, plan.terms.threshold)
