@@ -52,6 +52,12 @@ def normalised(level: Level) -> str:
     return unicodedata.normalize("NFKC", spelled(level)).strip().casefold()
 
 
+def identity(level: Level) -> str:
+    """One text for the spellings of one level. Codes such as "0389" and "389", or "250.0" and "250.00", differ."""
+    is_code = is_padded(level) or (isinstance(level, str) and re.search(r"\.[0-9]+0$", spelled(level)))
+    return spelled(level).casefold() if is_code else canonical(level)
+
+
 def is_padded(level: Level) -> bool:
     return re.match(PADDED, spelled(level)) is not None
 
