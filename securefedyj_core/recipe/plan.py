@@ -1,12 +1,14 @@
 """What all parties have agreed to fit. Everything here is public."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import RecipeDocument, column_settings_of
+from securefedyj_core.recipe.labelling import with_labels
+from securefedyj_core.statistics.labels import FoundLabels
 from securefedyj_core.statistics.quantiles import Wanted
 from securefedyj_core.statistics.statistic import ColumnFold, Findings, Terms
 from securefedyj_core.steps.ask import FEATURE_GUARDS
@@ -20,14 +22,15 @@ class Plan:
     recipe: RecipeDocument
     names: tuple[str, ...]  # of the columns in the fit, the optional ones last. A series names one by its index here
     terms: Terms = Terms()  # noqa: RUF009 (frozen)
+    labels: Mapping[str, FoundLabels] = field(default_factory=dict)  # once the fit has found them
 
     @cached_property
     def column_settings(self) -> dict[str, ColumnSettings]:
-        return column_settings_of(self.recipe, self.names)
+        return with_labels(column_settings_of(self.recipe, self.names), self.labels)
 
     @cached_property
     def definition(self) -> Definition:
-        return Definition(self.column_settings, self.terms, self.recipe.describe)
+        return Definition(self.column_settings, self.terms, self.recipe.describe is True)
 
     @cached_property
     def index_of(self) -> dict[str, int]:
