@@ -105,7 +105,7 @@ def _sample(table: Table, fit: PrivateFit, plan: Plan, columns: list[int]) -> tu
     kept = np.empty((2 + len(columns), 0))  # a random key, the row's place, and its values
     rows = counted = 0
     for raw in RawReader(table, reading.inputs, own_names):
-        values, places = reading.place(raw)
+        values, places, *_ = reading.place(raw)
         places = np.zeros(values.shape[1], np.int64) if places is None else places
         chunk = np.vstack([random.random(len(places)), places, values[columns]])[:, places >= 0]
         rows, counted = rows + raw.count, counted + chunk.shape[1]

@@ -134,7 +134,7 @@ class _OwnGraph(Graph):
 def _is_text(name: str, fitted: FittedRecipe) -> bool:
     """A column with levels is numbers if their values tell them apart. One without is as the centers had it."""
     settings = fitted.columns[name].settings
-    if not settings.levels:
+    if not settings.levels or (settings.finds_levels and name in fitted.texts):
         return name in fitted.texts
     spellings = settings.finder.spellings
     numbers = {at for (text, how), at in spellings.items() if how != "text" and as_number(text) is not None}

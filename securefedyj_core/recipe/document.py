@@ -105,6 +105,13 @@ class GroupKeys(NumberKeys):
     )
 
 
+class FirstTableKeys(Record):
+    """A paper's first table."""
+
+    by: Text | None = Field(default=None, description="the column whose levels are the table's groups")
+    rows: Literal["training", "all"] = Field(default="training", description='"training" or "all"')
+
+
 class SplitKeys(Record):
     """Which rows are for testing, and each other row's fold."""
 
@@ -164,7 +171,10 @@ class RecipeDocument(Versioned):
 
     format_version: int = Field(default=1, description="1")
     exact: StrictBool = Field(default=False, description="true to publish at full precision, or false")
-    describe: StrictBool = Field(default=False, description="true to publish the study's first table, or false")
+    describe: StrictBool | FirstTableKeys = Field(
+        default=False,
+        description='true to publish a first table, or { by = "outcome", rows = "all" }, or rows = "training"',
+    )
     in_place: StrictBool = Field(
         default=False, description="true to keep the table's order, and pass through what cannot be fitted, or false"
     )
@@ -198,6 +208,10 @@ class RecipeDocument(Versioned):
             if folded(name) not in map(folded, self.columns):
                 self.columns[name] = ColumnKeys(kind="passthrough")
         return self
+
+    @property
+    def first_table(self) -> FirstTableKeys | None:
+        return None if isinstance(self.describe, bool) else self.describe
 
     @property
     def split_columns(self) -> tuple[str, ...]:
@@ -256,6 +270,9 @@ def settings_of(recipe: RecipeDocument, keys: ColumnKeys | None = None, group: s
     if valid := own.pop("valid", None):
         low, high = valid
         own["valid"] = (-math.inf if low is None else low, math.inf if high is None else high)
+    if kind == "category" and "levels" not in own:
+        own = {"unlisted": "other"} | own | {"levels": (OTHER,), "finds_levels": True}
+    own |= {key: value for step in STEPS if own.get(next(iter(step.model_fields))) for key, value in step.OVERRIDES}
     if own.get("unlisted") == "other" and "levels" in own and OTHER not in map(normalised, own["levels"]):
         own["levels"] += (OTHER,)
     steps = [step.model_construct(**{key: own.pop(key) for key in step.model_fields if key in own}) for step in STEPS]

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from securefedyj_core.errors import InputError
-from securefedyj_core.levels import Level, canonical, is_padded, spelled
+from securefedyj_core.levels import canonical, identity, spelled
 from securefedyj_core.names import folded
 from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import (
@@ -25,6 +24,7 @@ from securefedyj_core.recipe.document import (
     settings_of,
     written_settings,
 )
+from securefedyj_core.recipe.private_forms import refusal, without_private_form
 from securefedyj_core.statistics.statistic import Terms
 from securefedyj_core.steps import STEPS
 from securefedyj_core.steps.scale import LACKS_ENDS
@@ -180,6 +180,9 @@ def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
         yield from (("[split]", text) for text in _of_the_split(recipe, recipe.split))
     if recipe.privacy:
         yield from (("[privacy]", text) for text in _of_privacy(recipe, recipe.privacy))
+    if recipe.privacy and is_sound:
+        unnamed = {f"\0{group}": settings_of(recipe, group=group) for group in (None, *recipe.groups)}
+        yield from (("[privacy]", text) for text in without_private_form(column_settings | unnamed))
 
 
 def problems_of_column(column: ColumnSettings) -> Iterator[str]:
@@ -191,8 +194,6 @@ def problems_of_column(column: ColumnSettings) -> Iterator[str]:
             yield "`missing` must list numbers or text."
     elif column.has_levels:
         yield from _of_levels(column)
-        if column.kind == "category" and not column.levels:
-            return
     for step in column.steps:
         assert isinstance(step, Step)
         yield from step.problems(column)
@@ -236,15 +237,15 @@ def _misplaced_keys(keys: ColumnKeys, column: ColumnSettings) -> Iterator[str]:
 
 
 def _of_levels(column: ColumnSettings) -> Iterator[str]:
-    if column.kind == "category" and not column.levels:
-        yield "a category needs `levels`, since centers never exchange their labels."
+    if column.finds_levels and column.unlisted == "refuse":
+        yield 'without `levels`, every rare label is unlisted. List them, or set unlisted = "other" or "missing".'
         return
     if column.kind == "flag" and column.unlisted == "other":
         yield 'a flag has no level for unlisted = "other". Use kind = "category", or unlisted = "missing".'
         return
     if column.kind == "flag" and len(column.levels) not in (0, 2):
         yield '`levels` of a flag must be two: the one for 0 and the one for 1. For more, use kind = "category".'
-    if len(set(map(_identity, column.levels))) < len(column.levels):
+    if len(set(map(identity, column.levels))) < len(column.levels):
         yield "`levels` lists one level twice. Case, outer spaces and 1 or 1.0 make no difference."
     if "" in map(spelled, column.levels):
         yield "`levels` lists an empty level. An empty cell is missing."
@@ -252,12 +253,6 @@ def _of_levels(column: ColumnSettings) -> Iterator[str]:
     for marker in column.missing:
         if canonical(marker) in levels:
             yield f'"{spelled(marker)}" is both a level and a marker in `missing`. Keep one.'
-
-
-def _identity(level: Level) -> str:
-    """Codes such as "0389" and "389", or "250.0" and "250.00", are different levels."""
-    is_code = is_padded(level) or (isinstance(level, str) and re.search(r"\.[0-9]+0$", spelled(level)))
-    return spelled(level).casefold() if is_code else canonical(level)
 
 
 def _of_the_split(recipe: RecipeDocument, split: SplitKeys) -> Iterator[str]:
@@ -271,6 +266,8 @@ def _of_privacy(recipe: RecipeDocument, privacy: PrivacyKeys) -> Iterator[str]:
         yield "`exact` publishes every digit, and [privacy] only noisy counts. Remove one of the two."
     if recipe.split and recipe.split.is_by_center:
         yield 'it has no private form of folds = "centers". Remove one or the other.'
+    if recipe.first_table:
+        yield refusal("`describe` with `by` or `rows`")
     if privacy.columns and privacy.most_rows is None:
         yield "`by` needs `most_rows`: how many rows of one patient count. The noise grows in step with it."
     if privacy.most_rows is not None and not privacy.columns:

@@ -10,7 +10,7 @@ import numpy as np
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.expressions.columns import Columns, Names, Run, positions
-from securefedyj_core.expressions.operations import Clamp, Power
+from securefedyj_core.expressions.operations import Clamp, Only, Power
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import OutputColumn
 from securefedyj_core.recipe.observing import Observed, Observer, RawRows, unlisted_cells, unlisted_refusal
@@ -125,6 +125,8 @@ class Transformer:
         power = next((each for each in steps if isinstance(each, Power)), None)
         if power is None or steps[-1] is not self._definition.observed:
             return []
+        if not all(isinstance(each, Clamp | Only) for each in list(power.x.history())[:-1]):
+            return []  # it is not of the raw values
         own = [self._known.value(power.parameters)[name] for name in names]
         scalings = [
             each if each.std else self.columns[name].standard or each for name, each in zip(names, own, strict=True)

@@ -50,6 +50,7 @@ class ColumnSettings:
     missing: tuple[Level, ...] = ()
     valid: tuple[float, float] | None = None  # an open end is infinite
     levels: tuple[Level, ...] = ()  # none for a flag that is written as 0/1, or in words for yes and no
+    finds_levels: bool = False  # the recipe lists none, and the centers find them together
     unlisted: Literal["refuse", "missing", "other"] = "refuse"
     digits: int = 3
     accept: bool = False  # the values are as they should be, so no check stops for them
@@ -88,6 +89,8 @@ class ColumnSettings:
 
     @cached_property
     def finder(self) -> LevelFinder:
+        if self.finds_levels:  # as text, since a rare "0389" is not the label 389
+            return LevelFinder([spelled(level) for level in self.levels if level != OTHER or self.other is None])
         has_added_level = self.unlisted == "other" and self.levels[-1:] == (OTHER,)
         return LevelFinder((self.levels[:-1] if has_added_level else self.levels) or (0, 1))
 

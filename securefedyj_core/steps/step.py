@@ -28,6 +28,7 @@ class Step(Record):
     # A joint step is given all columns of a group that share its keys, so it can work along rows and across columns.
     IS_JOINT: ClassVar[bool] = False
     IS_FOR_GROUPS: ClassVar[bool] = False  # its keys are refused in [numbers], and in a column's own table
+    OVERRIDES: ClassVar[tuple[tuple[str, object], ...]] = ()  # other steps' keys, and their values where it is on
 
     @property
     def is_on(self) -> bool:

@@ -31,7 +31,7 @@ from securefedyj_core.recipe.problems import problems_of
         ('[columns.x]\nkind = "flag"\nwinsorize = [0.1, 0.9]', '`winsorize` does not apply to the kind "flag"'),
         ('[columns.x]\nkind = "flag"\nimpute = "median"', '`impute` must be "most-frequent"'),
         ('[columns.x]\nkind = "flag"\nlevels = [1, 2, 3]', "`levels` of a flag must be two"),
-        ('[columns.x]\nkind = "category"', "a category needs `levels`"),
+        ('[columns.x]\nkind = "category"\nunlisted = "refuse"', "every rare label is unlisted"),
         ('[columns.x]\nkind = "category"\nlevels = [1, "1.0"]', "one level twice"),
         ('[columns.x]\nkind = "category"\nlevels = [0, 1]\nmissing = [0]', "both a level and a marker"),
         ("[columns.x]\nindicator = true\n[columns.x_missing]", 'both give the feature "x_missing"'),
@@ -73,7 +73,11 @@ def test_comments_and_dots_in_quotes_count_toward_no_limit(tmp_path):
 def test_all_problems_are_listed_at_once_and_each_once():
     document = {
         "numbers": {"imput": "mean", "winsorize": [0.9, 0.1]},
-        "columns": {"a": {"clip": -1}, "b": {"kind": "category"}, "c": {"kind": "flagg", "levels": [1, 2]}},
+        "columns": {
+            "a": {"clip": -1},
+            "b": {"kind": "category", "unlisted": "refuse"},
+            "c": {"kind": "flagg", "levels": [1, 2]},
+        },
     }
     places = [problem.partition(":")[0] for problem in problems_of(document)]
     assert sorted(places) == ["[columns.a]", "[columns.b]", "[columns.c]", "[numbers]", "[numbers]"]
