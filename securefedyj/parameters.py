@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +12,16 @@ import pandas as pd
 
 from securefedyj.infra.data import checking, in_frames, overview
 from securefedyj.infra.data.in_frames import Rows, as_frame
+from securefedyj.infra.data.passes import adapted
 from securefedyj.infra.export import formulas, onnx_graph, sql
 from securefedyj.infra.storage.files import read_bounded, write_whole
+from securefedyj_core.errors import InputError, listed
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.observing import Inputs
-from securefedyj_core.recipe.stored import decode, encode
+from securefedyj_core.recipe.stored import OWN_PARAMETERS_FILE, PARAMETERS_FILE, decode, decode_own, encode
 from securefedyj_core.recipe.wording import WHY_UNFITTED
+from securefedyj_core.steps.ask import lacks_its_own_part
 
 if TYPE_CHECKING:
     from securefedyj.estimator import ExpYJ
@@ -41,8 +44,11 @@ class Parameters:
 
     __module__ = "securefedyj"  # pickles name the public place
 
-    def __init__(self, fitted: FittedRecipe, reused: bool = False) -> None:
+    def __init__(
+        self, fitted: FittedRecipe, reused: bool = False, centers: Mapping[str, FittedRecipe] | None = None
+    ) -> None:
         self._fitted = fitted
+        self._centers = centers or {}  # each one's own copy, which only `simulate` has
         self.reused = reused  # the flow did not fit again, and applied an earlier fit of the same terms
 
     @property
@@ -114,7 +120,21 @@ class Parameters:
 
     def fold(self, i: int) -> "Parameters":
         """The parameters that were fitted without fold i."""
-        return Parameters(self._fitted.fold(i))
+        return Parameters(self._fitted.fold(i), centers={name: own.fold(i) for name, own in self._centers.items()})
+
+    def at(self, center: str) -> "Parameters":
+        """After `simulate`: the parameters with that center's own part, which `harmonize` needs."""
+        if not self._fitted.differs_by_center or center == self._fitted.center:
+            return self
+        if not self._centers:
+            raise lacks_its_own_part()
+        if str(center) not in self._centers:
+            raise InputError(f'There is no center "{center}". The fit has the {listed("center", list(self._centers))}.')
+        return Parameters(self._centers[str(center)])
+
+    def adapt(self, frame: Rows) -> "Parameters":
+        """The parameters of a site that took no part, from its own training rows. It takes no job."""
+        return Parameters(adapted(self._fitted, in_frames.open_for(self._fitted, as_frame(frame))))
 
     def to_frame(self) -> pd.DataFrame:
         """One row per column, indexed by its name, with `lambda`, `mean`, `std` and `status`."""
@@ -165,15 +185,19 @@ class Parameters:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Parameters":
-        stored = read_bounded(Path(path), MAX_FILE_BYTES, "Name the params.json of a fit.")
-        return cls(decode(stored, str(path)))
+        """At a center, the params.json beside its features comes with its own part, which lies there too."""
+        fitted, beside = decode(_read(Path(path)), str(path)), Path(path).with_name(OWN_PARAMETERS_FILE)
+        if Path(path).name == PARAMETERS_FILE and not fitted.own and fitted.differs_by_center and beside.exists():
+            return cls(decode_own(_read(beside), str(beside), fitted))
+        return cls(fitted)
 
     def __eq__(self, other: object) -> bool:
         """The same recipe with the same numbers, whichever run found them."""
         if not isinstance(other, Parameters):
             return False
         mine, theirs = self._fitted, other._fitted
-        return (mine.columns, mine.folds, mine.recipe.split) == (theirs.columns, theirs.folds, theirs.recipe.split)
+        is_same_fit = (mine.columns, mine.folds) == (theirs.columns, theirs.folds)
+        return is_same_fit and (mine.recipe.split, mine.own) == (theirs.recipe.split, theirs.own)
 
     def __repr__(self) -> str:
         return f"Parameters(version={self.version!r})\n{overview.printed_parameters(self._fitted)}"
@@ -190,6 +214,10 @@ class Parameters:
 def fitted_recipe(parameters: Parameters) -> FittedRecipe:
     """For the commands and flows, which work on what the public class wraps."""
     return parameters._fitted
+
+
+def _read(path: Path) -> bytes:
+    return read_bounded(path, MAX_FILE_BYTES, "Name the params.json of a fit.")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from securefedyj.infra.data import checking
-from securefedyj.infra.data.passes import TableRows
+from securefedyj.infra.data.passes import TableRows, adapted
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.gate.policy import PolicySource, rehearsal_policy
 from securefedyj.infra.site.rehearsal import begin_rehearsal, why_withheld
@@ -71,11 +71,16 @@ def simulate(
             seen = {name: checking.mismatches_in(table, fitted) for name, table in tables.items()}
             checking.refuse_unlike_the_fit({c: checking.not_accepted(tables[c], fitted, seen[c]) for c in seen})
 
+    own = {}
+    for name, table in tables.items():
+        with blamed_on(name):
+            own[name] = adapted(fitted, table, name)
+
     notes = [f"{name}: {warning}" for name, table in tables.items() for warning in table.warnings]
     notes += notes_on(fitted, why_withheld(fitted, rows, request, max_abs, rules))
     for note in notes:
         warnings.warn(note, UserWarning, stacklevel=2)
-    return Parameters(fitted)
+    return Parameters(fitted, centers=own if fitted.differs_by_center else None)
 
 
 def notes_on(fitted: FittedRecipe, withheld: list[str]) -> list[str]:

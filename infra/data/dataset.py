@@ -12,12 +12,11 @@ from pydantic import Field
 from securefedyj.infra.data import checking, writing
 from securefedyj.infra.data.features import Staging
 from securefedyj.infra.data.inspection import Inspection
-from securefedyj.infra.data.passes import Pass, PassResult, TableRows, run_pass
+from securefedyj.infra.data.passes import Pass, PassResult, TableRows, adapted, run_pass
 from securefedyj.infra.data.raw import HasMarkers, RawReader, open_with_markers
 from securefedyj.infra.data.writing import WriteOptions
-from securefedyj.infra.storage.folders import LocalStore, Store
-from securefedyj.infra.storage.locations import S3, Location, s3_store
-from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Object, StorageError
+from securefedyj.infra.storage.folders import S3, LocalStore, Location, Store
+from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Object, StorageError, s3_store
 from securefedyj.infra.tables import LocalFile, ReadOptions, Source, Table, open_table
 from securefedyj_core.errors import InputError, PolicyError
 from securefedyj_core.names import match
@@ -130,6 +129,9 @@ class Dataset:
             own = own_names.get(name)
             if own and self.kinds[own] == "protected" and column.settings.kind in FEATURE_KINDS:
                 raise PolicyError(f'column "{own}" must pass through, but this version transforms it. Fit without it.')
+
+    def adapted(self, fitted: FittedRecipe, center: str) -> FittedRecipe:
+        return adapted(fitted, self.table, center, self._run_pass)
 
     def transform(self, fitted: FittedRecipe, staging: Staging) -> writing.Written:
         """Stage every product of the fit, unless the rows contradict it. Returns what there is to tell."""

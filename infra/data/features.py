@@ -4,6 +4,7 @@
                              split.parquet      under a [split]: each row's place, and fold0.parquet and so on
                              description.csv    under `describe`
                              params.json
+                             params.own.json    under `harmonize`: the same with the center's own part
                              certificate.json
                              report.html
                              manifest.json      lists the features; written last, so its presence means "whole"

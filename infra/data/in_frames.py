@@ -81,7 +81,8 @@ def inverse_transform(fitted: FittedRecipe, frame: pd.DataFrame, warn: Callable[
     chunks = [raw.numbers for raw in RawReader(table, inputs, own_names)]
     values = np.concatenate(chunks, axis=1) if chunks else np.empty((len(inputs.numbers), 0))
     features = dict(zip(application.outputs, values, strict=True))
-    scaled = np.array([features[name] for name in application.numbers]).reshape(len(application.numbers), len(frame))
+    own = [features.get(name, np.zeros(len(frame))) for name in application.numbers]  # `unscale` refuses a lacking one
+    scaled = np.array(own).reshape(len(own), len(frame))
     numbers = dict(zip(application.numbers, application.unscale(scaled), strict=True))
 
     restored = dict(enumerate(frame.reset_index(drop=True).items()))

@@ -13,9 +13,13 @@ import pyarrow
 from securefedyj.infra.data.raw import RawReader, why_not_numeric
 from securefedyj.infra.data.sketch import RowSketch, checksum, hash_texts, sketch_rows
 from securefedyj.infra.tables import Table
+from securefedyj_core.errors import InputError
 from securefedyj_core.names import match
 from securefedyj_core.protocol.columns import Kind
 from securefedyj_core.protocol.declaration import Collected, DeclaredColumns
+from securefedyj_core.recipe.adapting import at_center
+from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.pass_plan import PassPlan
 from securefedyj_core.summaries.merging import MergeTree
 
@@ -78,6 +82,20 @@ def merge_results(parts: Iterable[PassResult], work: Pass) -> PassResult:
             result.sketch.merge(part.sketch)
     result.summaries = tree.total() or work.reading.of_no_rows()
     return result
+
+
+def adapted(
+    fitted: FittedRecipe, table: Table, center: str | None = None, run: Callable[[Table, Pass], PassResult] = run_pass
+) -> FittedRecipe:
+    """The copy of the center that has this table, if each needs its own."""
+
+    def collect(reading: PassPlan) -> list[Any]:
+        result = run(table, Pass(reading, locate(fitted, reading.inputs, table.kinds)))
+        if center is None and not result.training_rows:
+            raise InputError("There is no training row to adapt to. Pass the site's table.")
+        return result.summaries
+
+    return at_center(fitted, center, collect) if fitted.differs_by_center else fitted
 
 
 # A center's table, as a fit sees it.

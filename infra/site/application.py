@@ -1,19 +1,21 @@
 """Which parameters a center applies: those that it computed itself or, if its policy allows, certified ones."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+from securefedyj.infra.data.dataset import Dataset
+from securefedyj.infra.data.features import Staging
 from securefedyj.infra.gate.certificate import sha256
 from securefedyj.infra.gate.notices import VersionToApply
-from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.config import CenterConfig
+from securefedyj.infra.site.guards.upgrade import terms_in_audit_log
 from securefedyj.infra.site.history import History
+from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.errors import InputError, PolicyError, ProtocolError
 from securefedyj_core.protocol.identity import COORDINATOR, Roster
-from securefedyj_core.protocol.job import Job
-from securefedyj_core.recipe.stored import PARAMETERS_FILE
+from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.recipe.stored import OWN_PARAMETERS_FILE, PARAMETERS_FILE, decode_own, encode
 
-FIRST_RELEASE_TERMS = ("columns", "exclude", "standardize", "max_abs")
 WAITING = "A new fit must wait."
 
 
@@ -27,7 +29,7 @@ def own_parameters(config: CenterConfig, version: str, application: VersionToApp
             "changed. Compare both with a third member's, and copy the right one."
         )
     if application.reused_terms is not None and history.certificate(version) is None:
-        terms = _terms_in_audit_log(config, version)
+        terms = terms_in_audit_log(config.state, version)
         if terms is None:
             raise PolicyError(f"it has no record of what the fit {version} asked for. Apply that version by name.")
         check_same_terms(version, terms, application.reused_terms)
@@ -55,6 +57,27 @@ def certified_parameters(config: CenterConfig, roster: Roster, version: str, app
     return parameters_file
 
 
+def own_copy_key(version: str) -> str:
+    return f"versions/{version}/{OWN_PARAMETERS_FILE}"
+
+
+def own_copy(
+    config: CenterConfig, dataset: Dataset, fitted: FittedRecipe, staging: Staging, warn: Callable[[list[str]], None]
+) -> FittedRecipe:
+    """With this center's own part, which is staged too. It is found once for each version, and then kept."""
+    if not fitted.differs_by_center:
+        return fitted
+    key = own_copy_key(str(fitted.version))
+    if stored := LocalStore(config.state).get(key):
+        own = decode_own(stored, f"state/{key}", fitted)
+    else:
+        own = dataset.adapted(fitted, config.name)
+        if fitted.definition.local and staging.job != fitted.version:
+            warn(["it holds no part of its own in this fit, so `harmonize` was adapted to these rows, from now on."])
+    staging.put_beside(OWN_PARAMETERS_FILE, encode(own))
+    return own
+
+
 def check_same_terms(version: str, earlier: Mapping[str, Any], asked: Mapping[str, Any], why: str = WAITING) -> None:
     """An exact fit can stand in for a rounded one. All fits of earlier releases were exact, and do not say so."""
     terms = {*earlier, *asked} - ({"exact"} if earlier.get("exact", True) else set())
@@ -64,12 +87,3 @@ def check_same_terms(version: str, earlier: Mapping[str, Any], asked: Mapping[st
             f"{why} The last fit ({version}) cannot stand in: it differs in {', '.join(differing)}. "
             "Ask for the same as then, restore the rows of that fit, or wait."
         )
-
-
-def _terms_in_audit_log(config: CenterConfig, version: str) -> dict[str, Any] | None:
-    """The first release kept a fit's terms nowhere else."""
-    for entry in AuditLog(config.state).read():
-        if entry["event"] == "job" and entry["job"] == version:
-            asked = {term: entry["terms"][term] for term in FIRST_RELEASE_TERMS}
-            return Job.new(kind="fit", roster=entry["terms"]["roster"], exact=True, **asked).terms
-    return None

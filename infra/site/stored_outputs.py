@@ -6,14 +6,16 @@ from securefedyj.infra.data.dataset import open_dataset
 from securefedyj.infra.data.features import Output, Staging, version_of
 from securefedyj.infra.gate.certificate import CERTIFICATE_FILE, sha256
 from securefedyj.infra.gate.notices import Outcome, Served, Settlement
+from securefedyj.infra.site.application import own_copy_key
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.commit import PreparedCommit, Write, writing
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.erased import ErasedPatients
 from securefedyj.infra.site.history import History
+from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.errors import InputError, ProtocolError
 from securefedyj_core.protocol.identity import COORDINATOR
-from securefedyj_core.recipe.stored import PARAMETERS_FILE, decode
+from securefedyj_core.recipe.stored import OWN_PARAMETERS_FILE, PARAMETERS_FILE, decode
 
 BRIEF_PATIENCE = 2.0  # seconds for which S3 is tried again, where someone is watching or a job has failed already
 
@@ -25,7 +27,7 @@ class StoredOutputs:
         self, config: CenterConfig, dataset: str, patience: float, check: Callable[[], None] = lambda: None
     ) -> None:
         self._dataset = dataset
-        self._history = History(config.state)
+        self._history, self._state = History(config.state), LocalStore(config.state)
         self._audit = AuditLog(config.state)
         self._location = ""
         self.output: Output | None = None  # a helper has none
@@ -99,6 +101,8 @@ class StoredOutputs:
             # Someone removed the staged files. The receipt shows it, and the next job writes new ones.
             self._audit.append(promise.job, "lost", version=promise.version)
             return
+        if own_copy := output.store.get(f"{folder}/{OWN_PARAMETERS_FILE}"):  # for the jobs that apply this version
+            self._state.put(own_copy_key(promise.version), own_copy)
         if promise.replaced_files:
             output.store.delete([f"{folder}/{name}" for name in promise.replaced_files])
         with writing(Write.LATEST):

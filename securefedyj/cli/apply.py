@@ -2,10 +2,12 @@
 
 from argparse import Namespace
 from functools import partial
+from pathlib import Path
 
 from securefedyj.cli.console import say
 from securefedyj.cli.local_files import read_options, refuse_to_replace, with_flags
 from securefedyj.infra.data.checking import not_accepted, refuse_unlike_the_fit
+from securefedyj.infra.data.passes import adapted
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.writing import Format, WriteOptions, Written, report_page, write_features, write_inverse
 from securefedyj.infra.storage.files import whole_file, write_whole
@@ -28,7 +30,7 @@ def apply(arguments: Namespace) -> None:
             table = open_table(sources, options)
         else:
             table = open_with_markers(partial(open_table, sources), options, fitted)
-        written = _write(table, fitted, arguments)
+        written = _write(table, adapted(fitted, table) if arguments.adapt else fitted, arguments)
     except SecureFedYJError as error:  # the file is the user's own, and nobody else hears this
         detail = f" ({' '.join(error.detail.split())})" if error.detail else ""
         raise SecureFedYJError(f"{arguments.file}: {with_flags(error, center='')}{detail}") from None
@@ -36,7 +38,7 @@ def apply(arguments: Namespace) -> None:
         say(f"note: {note}")
     for warning in written.warnings:
         say(f"warning: {warning}")
-    say(f"Wrote {arguments.out} and {arguments.report}." if arguments.report else f"Wrote {arguments.out}.")
+    say(f"Wrote {' and '.join(str(path) for path in (arguments.out, arguments.report, arguments.adapt) if path)}.")
 
 
 def _check_outputs(arguments: Namespace) -> None:
@@ -44,16 +46,19 @@ def _check_outputs(arguments: Namespace) -> None:
     refuse_to_replace(out, inputs)
     if out.suffix.lower() in NOT_WRITTEN:
         raise SecureFedYJError(f"The output is CSV or Parquet, not {out.suffix}. End --out in .csv or .parquet.")
-    if report is None:
-        return
-    if arguments.inverse:
-        raise SecureFedYJError("A report describes raw values on their way to features. Leave out --inverse.")
-    try:
-        refuse_to_replace(report, inputs)
-    except SecureFedYJError:
-        raise SecureFedYJError(f"{report} is a folder or an input. Choose another --report.") from None
-    if report.resolve() == out.resolve():
-        raise SecureFedYJError(f"{report} is also the output. Choose another --report.")
+    if arguments.inverse and (report or arguments.adapt):
+        raise SecureFedYJError("--report and --adapt take raw values on their way to features. Leave out --inverse.")
+    written = [out]
+    for flag, path in {"--report": report, "--adapt": arguments.adapt}.items():
+        if path is None:
+            continue
+        try:
+            refuse_to_replace(path, inputs)
+        except SecureFedYJError:
+            raise SecureFedYJError(f"{path} is a folder or an input. Choose another {flag}.") from None
+        if path.resolve() in map(Path.resolve, written):
+            raise SecureFedYJError(f"{path} is also the output. Choose another {flag}.")
+        written.append(path)
 
 
 def _write(table: Table, fitted: FittedRecipe, arguments: Namespace) -> Written:
@@ -70,4 +75,6 @@ def _write(table: Table, fitted: FittedRecipe, arguments: Namespace) -> Written:
             name = arguments.file.name
             page = report_page(table_stem(name), fitted, written, dataset=name, warnings=table.warnings)
             write_whole(arguments.report, page)
+        if arguments.adapt:
+            Parameters(fitted).save(arguments.adapt)
         return written

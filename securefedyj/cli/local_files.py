@@ -10,9 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from securefedyj.cli.arguments.reading import reading_for
 from securefedyj.cli.console import print_table, say
-from securefedyj.cli.terms import request_of
+from securefedyj.cli.terms import reading_for, request_of
 from securefedyj.infra.data import checking
 from securefedyj.infra.data.overview import DESCRIPTION_FILE, printed_parameters
 from securefedyj.infra.data.passes import TableRows, faults
@@ -30,6 +29,7 @@ from securefedyj_core.protocol.identity import Name
 from securefedyj_core.protocol.simulation import Simulation, party_names
 from securefedyj_core.recipe import wording
 from securefedyj_core.recipe.document import RecipeDocument
+from securefedyj_core.recipe.splitting import with_centers
 from securefedyj_core.recipe.stored import PARAMETERS_FILE
 from securefedyj_core.records import Record
 
@@ -60,6 +60,10 @@ class LocalCenter(NamedTuple):
         return f"{self.name}.{self.format}"
 
     @property
+    def parameters_file(self) -> str:
+        return f"{self.name}.{PARAMETERS_FILE}"
+
+    @property
     def report_file(self) -> str:
         return f"{self.name}.report.html"
 
@@ -86,10 +90,10 @@ def open_centers(arguments: Namespace) -> list[LocalCenter]:
             file_format: Format = arguments.format or ("parquet" if table.is_parquet else "csv")
             centers.append(LocalCenter(name, files, table, file_format))
     say_by_center("note", {center.name: center.table.warnings for center in centers})
-    recipe = request.recipe or RecipeDocument()
+    recipe = with_centers(request.recipe or RecipeDocument(), tuple(paths), columns=0)
     outputs = [PARAMETERS_FILE, RUN_FILE] + [DESCRIPTION_FILE] * recipe.describe
     for center in centers:
-        outputs += [center.report_file, *map(center.file_of, products(recipe))]
+        outputs += [center.report_file, center.parameters_file, *map(center.file_of, products(recipe))]
     for output in outputs:
         refuse_to_replace(arguments.out / output, paths.values())
     with details_kept_apart(centers):

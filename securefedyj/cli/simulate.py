@@ -16,6 +16,7 @@ from securefedyj.cli.local_files import (
 )
 from securefedyj.cli.terms import request_of
 from securefedyj.infra.data import checking, overview, writing
+from securefedyj.infra.data.passes import adapted
 from securefedyj.infra.gate.notices import Traffic
 from securefedyj.infra.gate.policy import rehearsal_policy
 from securefedyj.infra.progress import progress
@@ -62,7 +63,9 @@ def _write(
     center: LocalCenter, fitted: FittedRecipe, warnings: list[str], out: Path, arguments: Namespace
 ) -> writing.Written:
     options = writing.WriteOptions(center.format, arguments.clip, arguments.report)
-    written = {}
+    fitted, written = adapted(fitted, center.table, center.name), {}
+    if fitted.own:
+        Parameters(fitted).save(out / center.parameters_file)
     for product in writing.products(fitted.recipe):
         with (out / center.file_of(product)).open("wb") as sink:
             written[product] = writing.write_product(center.table, fitted, product, sink, options)

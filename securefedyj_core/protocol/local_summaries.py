@@ -7,6 +7,7 @@ from securefedyj_core.names import match
 from securefedyj_core.protocol.agreement import Agreement
 from securefedyj_core.protocol.columns import check_own, text_fault
 from securefedyj_core.protocol.declaration import CenterRows, Rules
+from securefedyj_core.recipe.adapting import OwnPart
 from securefedyj_core.recipe.pass_plan import PassPlan
 from securefedyj_core.statistics.counts import OwnPlace, OwnPlaces
 from securefedyj_core.statistics.fit import Stage
@@ -17,6 +18,7 @@ class LocalSummaries:
     def __init__(self, name: str, agreement: Agreement, rows: CenterRows | None, rules: Rules) -> None:
         """A helper has no rows. A center checks here what it alone can know of its columns."""
         self._plan, self._rows, self._rules = agreement.plan, rows, rules
+        self._name, self._own = name, OwnPart(self._plan)
         self.own_names: dict[str, str] = {}
         self.summaries: dict[str, dict[Need, Any]] = {}  # by statistic
         if rows is not None:
@@ -29,7 +31,9 @@ class LocalSummaries:
     def read(self, stage: Stage) -> None:
         """One pass over the rows. Refuses what the stage's statistics cannot take."""
         self.summaries = {}  # the last stage's are spent
-        reading = PassPlan(self._plan, stage.needs, stage.known)
+        if rows := self._rows:
+            self._own.find(stage.local, stage.known, lambda reading: rows.collect(reading, self.own_names).summaries)
+        reading = PassPlan(self._plan, stage.needs, self._own.added_to(stage.known), self._name)
         if self._rows is None:
             self.summaries = reading.by_statistic(reading.of_no_rows())
             return

@@ -18,8 +18,9 @@ class Definition:
 
     def __init__(self, column_settings: Mapping[str, ColumnSettings], terms: Terms, describes: bool = False) -> None:
         self.observed = Observed(tuple(column_settings))
-        self._settings, self._notes = column_settings, Notes(self.observed, terms)
+        self._settings, self._notes = column_settings, Notes(self.observed, terms, column_settings)
         self.gaps, self.asked, self.joint_features = self._notes.gaps, self._notes.asked, self._notes.joint
+        self.local, self.refusals = self._notes.local, self._notes.refusals
         self.ends: dict[str, Columns] = dict.fromkeys(column_settings, self.observed)  # each column after its last step
         self._selections: dict[str, list[Value]] = defaultdict(list)
 
@@ -78,7 +79,9 @@ class Definition:
             x = SideBySide(tuple((part, tuple(own)) for part, own in parts.items()), tuple(names))
 
         key, *_ = type(step).model_fields
-        result = step.define(x, Ask(self._notes, key, {name: self._settings[name] for name in names}))
+        selections = tuple(self._selections[names[0]])  # they work on whole groups, so these columns have the same
+        ask = Ask(self._notes, key, {name: self._settings[name] for name in names}, selections)
+        result, names = step.define(x, ask), list(ask.columns)
         self.ends.update(dict.fromkeys(names, result))
         for each in result.history():
             if each in self._notes.made_by or each is self.observed:
@@ -86,5 +89,6 @@ class Definition:
             if isinstance(each, Only) or each is result.origin:
                 self._notes.made_by[each] = key
             if isinstance(each, Only):
+                self._notes.selected_by[each.is_kept] = key
                 for name in names:
                     self._selections[name].append(each.is_kept)

@@ -14,7 +14,7 @@ from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, column_settings_of, with_clip
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.statistics.statistic import POWER, STANDARD, ColumnFold, Findings, Terms
-from securefedyj_core.steps.ask import IS_FILLED, PASSES, PASSES_WHEN_CLAMPED, QUANTILES, Feature
+from securefedyj_core.steps.ask import IS_FILLED, OWN, PASSES, PASSES_WHEN_CLAMPED, QUANTILES, Feature, Own
 from securefedyj_core.steps.settings import ColumnSettings
 from securefedyj_core.steps.transform import Transform
 from securefedyj_core.steps.winsorize import Winsorize
@@ -86,6 +86,9 @@ class FittedRecipe:
     skipped: Mapping[str, Skip] = field(default_factory=dict, compare=False)  # not stored
     texts: tuple[str, ...] = field(default=(), compare=False)  # columns of the fit that some center holds as text
     is_exact: bool = True  # else its numbers are rounded, or private
+    # Only in one center's own copy, which is never sent or signed: its name, and its part of the fit and of each fold.
+    center: str | None = field(default=None, compare=False)  # None at a site that took no part
+    own: tuple[Own, ...] = field(default=(), repr=False)
     # The file that this was read from, which a certificate may cover. A changed copy has none.
     source: bytes | None = field(default=None, init=False, compare=False, repr=False)
 
@@ -127,7 +130,12 @@ class FittedRecipe:
 
     @cached_property
     def known(self) -> Known:
-        return Known({name: column.found for name, column in self.columns.items()})
+        return with_own({name: column.found for name, column in self.columns.items()}, self.own[0] if self.own else {})
+
+    @property
+    def differs_by_center(self) -> bool:
+        """Whether each center needs a copy of its own."""
+        return bool(self.definition.local or (self.recipe.split and self.recipe.split.is_by_center))
 
     @cached_property
     def features(self) -> dict[str, list[Feature]]:
@@ -167,7 +175,7 @@ class FittedRecipe:
         recipe = with_clip(self.recipe, clip)
         column_settings = column_settings_of(recipe, tuple(self.columns))
         columns = {name: replace(column, settings=column_settings[name]) for name, column in self.columns.items()}
-        return replace(self, recipe=recipe, columns=columns, folds=())
+        return replace(self, recipe=recipe, columns=columns, folds=(), own=self.own[:1])
 
     def markers(self, columns: Collection[str]) -> dict[str, tuple[Level, ...]]:
         """Those that a reader must know, whichever columns its table has."""
@@ -187,7 +195,11 @@ class FittedRecipe:
             raise InputError("These parameters have no folds. Fit with `folds` in the recipe's [split].")
         if fold not in range(len(self.folds)):
             raise InputError(f"There is no fold {fold!r}. The folds are 0 to {len(self.folds) - 1}.")
-        return replace(self, columns=self.folds[int(fold)], folds=())
+        return replace(self, columns=self.folds[int(fold)], folds=(), own=self.own[int(fold) + 1 :][:1])
+
+
+def with_own(findings: Mapping[str, Mapping[str, Any]], own: Own) -> Known:
+    return Known({name: {**found, OWN: own[name]} if name in own else found for name, found in findings.items()})
 
 
 def _status(plan: Plan, known: Known, name: str) -> ColumnStatus:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from securefedyj_core.errors import InputError, PolicyError
 from securefedyj_core.expressions.columns import Columns, Known, needs_of
 from securefedyj_core.expressions.operations import Clamp
 from securefedyj_core.recipe.plan import Plan
@@ -24,10 +25,14 @@ from securefedyj_core.steps.describe import DESCRIPTION_GUARDS, MAY_BE_DESCRIBED
 
 def stages(plan: Plan, findings: Findings) -> Iterator[Stage]:
     """Each stage is built on what the earlier ones found, and asks only about the columns that are left."""
+    if refusals := plan.definition.refusals:
+        raise InputError(" ".join(dict.fromkeys(refusals)))
+    _check_center_folds(plan)
     for number, asked in enumerate(_passes(plan.definition.asked)):
         known = {fold: Known(plan.findings_of(findings, fold)) for fold in plan.folds}
         waves, reads = _waves(plan, asked, number == 0, partial(_left, known))
-        yield Stage(waves, reads, known)
+        needed = needs_of([each.of for each in asked])
+        yield Stage(waves, reads, known, [each for each in plan.definition.local if each.after.needs <= needed])
 
 
 def every_statistic(plan: Plan) -> Wave:
@@ -43,6 +48,23 @@ def why_withheld(plan: Plan, name: str, centers: Sequence[Mapping[str, Summaries
     """From every center's summaries of the first stage. None if the column passes, at least before it is clamped."""
     screen = _screen(plan, PASSES, [name], FEATURE_GUARDS)
     return screen.failed_rule(ColumnFold(plan.index_of[name]), [summaries[PASSES] for summaries in centers])
+
+
+def _check_center_folds(plan: Plan) -> None:
+    """The fit without a center differs from the whole fit by that center alone, which no crowd can hide."""
+    split, terms = plan.recipe.split, plan.terms
+    if not (split and split.is_by_center and terms.least_count):
+        return
+    if terms.exact:
+        raise PolicyError(
+            'With `exact`, folds = "centers" would publish each center\'s own sums, which `least_count` forbids. '
+            "Leave out `exact`."
+        )
+    if split.fold_count < terms.threshold + 2:
+        raise PolicyError(
+            'With so few centers, folds = "centers" would fit one center by itself, which `least_count` forbids. It '
+            "takes three centers, or two more than `threshold`. Add centers, or give a number of folds."
+        )
 
 
 def _passes(asked: Sequence[Asked]) -> list[list[Asked]]:
@@ -129,6 +151,7 @@ def _newly_clamped(
 def _screen(plan: Plan, name: str, columns: Sequence[str], guards: tuple[str, ...]) -> Screen:
     """Under a guard, a column's fits stand or fall together: from the others, one that fell could be worked out."""
     folds = plan.folds if guards == FEATURE_GUARDS else [None]
+    is_by_center = plan.recipe.split is not None and plan.recipe.split.is_by_center
     demands = {}
     for column in columns:
         shares = [share for wanted in plan.options(column, guards, Wanted) for share in wanted.shares]
@@ -136,5 +159,8 @@ def _screen(plan: Plan, name: str, columns: Sequence[str], guards: tuple[str, ..
         every_fit = tuple(ColumnFold(plan.index_of[column], fold) for fold in folds)
         is_number, is_together = plan.column_settings[column].is_number, plan.is_guarded(column)
         for series in every_fit:
-            demands[series] = Demand.of(every_fit if is_together else (series,), least, is_number, plan.terms)
+            demand = Demand.of(every_fit if is_together else (series,), least, is_number, plan.terms)
+            if demand.parts and is_by_center:  # a center knows which rows each fit has, so each needs the whole crowd
+                demand = demand._replace(parts=tuple((fit, plan.terms.least_count) for fit in every_fit))
+            demands[series] = demand
     return Screen(name, demands, plan.terms, guards if name == PASSES_WHEN_CLAMPED else ())

@@ -7,11 +7,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints, Words, mixed
+from securefedyj_core.bounds import MAX_COLUMNS
 from securefedyj_core.errors import InputError
 from securefedyj_core.levels import canonical
-from securefedyj_core.recipe.document import SplitKeys
+from securefedyj_core.recipe.document import MOST_FOLDS, RecipeDocument, SplitKeys
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.observing import Inputs, Labels, Observer, RawRows
+from securefedyj_core.steps.ask import lacks_its_own_part
 from securefedyj_core.steps.settings import ColumnSettings
 
 TEST = -1
@@ -19,31 +21,55 @@ HALF_WORD = np.uint64(32)
 HASHED_FLAG_WORDS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 
 
+def with_centers(recipe: RecipeDocument, centers: tuple[str, ...], columns: int) -> RecipeDocument:
+    """The recipe of a fit, which says whom each of its folds leaves out."""
+    if recipe.split is None:
+        return recipe
+    centers = centers if recipe.split.is_by_center else ()
+    if len(centers) > MOST_FOLDS or columns * (1 + len(centers)) > MAX_COLUMNS:
+        raise InputError(
+            f'folds = "centers" takes at most {MOST_FOLDS} centers, and {MAX_COLUMNS:,} columns in all folds together. '
+            "Give a number of folds, or choose fewer columns."
+        )
+    return recipe.model_copy(update={"split": recipe.split.model_copy(update={"centers": centers})})
+
+
 class Splitter:
     """Stored parameters rely on this very hash: a change would move patients between the sides."""
 
     def __init__(
-        self, split: SplitKeys, column_settings: Mapping[str, ColumnSettings], is_private: bool = False
+        self,
+        split: SplitKeys,
+        column_settings: Mapping[str, ColumnSettings],
+        is_private: bool = False,
+        center: str | None = None,
     ) -> None:
         """A private fit refuses no row: there, those that name no patient are placed together."""
         self._split, self._is_private = split, is_private
-        self._settings = {} if split.columns else column_settings  # with no `by`, a row's own values name it
+        self._is_hashed = bool(split.test) or not split.is_by_center
+        # With no `by`, a row's own values name it.
+        self._settings = column_settings if self._is_hashed and not split.columns else {}
+        self._own_fold = split.centers.index(center) if center in split.centers else len(split.centers)
         self._own_inputs = Observer(self._settings).inputs
-        self.inputs = self._own_inputs.joined(Inputs(texts=split.columns))
+        self.inputs = self._own_inputs.joined(Inputs(texts=split.columns if self._is_hashed else ()))
 
     @classmethod
     def of(cls, fitted: FittedRecipe) -> "Splitter":
         if fitted.recipe.split is None:
             raise InputError("These parameters have no split. Fit with a [split] in the recipe.")
+        if fitted.recipe.split.is_by_center and not fitted.own:
+            raise lacks_its_own_part()
         column_settings = {name: column.settings for name, column in fitted.columns.items()}
-        return cls(fitted.recipe.split, column_settings, is_private=fitted.privacy is not None)
+        return cls(fitted.recipe.split, column_settings, fitted.privacy is not None, fitted.center)
 
     def places(self, raw: RawRows) -> Ints:
-        """TEST for a test row, else its fold from 0."""
+        """TEST for a test row, else its fold from 0. Under folds by center, a later site is past the last."""
+        if not self._is_hashed:
+            return np.full(raw.count, self._own_fold)
         hashes = mixed(self._of_ids(raw) if self._split.columns else self._of_values(raw))
         is_test = (hashes >> HALF_WORD) < self._split.test * 2**32
         folds = hashes.astype(np.uint32).astype(np.int64) % (self._split.fold_count or 1)
-        return np.where(is_test, TEST, folds)
+        return np.where(is_test, TEST, self._own_fold if self._split.is_by_center else folds)
 
     def _of_ids(self, raw: RawRows) -> Words:
         total = np.zeros(raw.count, np.uint64)

@@ -1,8 +1,4 @@
-"""params.json. Every version is read, and the newest is written.
-
-Version 1 has Yeo-Johnson's parameters by column. Version 2 adds the recipe, all other findings, and the folds.
-Both hold exact fits, or private ones. Version 3 says whether the fit is exact, and what a rounded one's steps are.
-"""
+"""params.json. The newest version is written, and the earlier ones are read through `upgrade`."""
 
 import json
 from collections.abc import Mapping
@@ -14,17 +10,19 @@ from pydantic import ConfigDict, Field, StrictBool, model_validator
 from securefedyj_core.bounds import MAX_LAMBDA
 from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.definition import Definition
-from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, column_settings_of, plain_recipe
+from securefedyj_core.recipe.document import RecipeDocument, column_settings_of
 from securefedyj_core.recipe.fitted import UNFITTED, ColumnStatus, FittedColumn, FittedRecipe
 from securefedyj_core.recipe.problems import parse_recipe
 from securefedyj_core.records import JobId, Record, Versioned
 from securefedyj_core.statistics.statistic import COUNT_LOG4, POWER, SPREAD_LOG2, STANDARD, Terms
-from securefedyj_core.steps.ask import FEATURE_GUARDS, PASSES
+from securefedyj_core.steps.ask import FEATURE_GUARDS
 from securefedyj_core.steps.settings import ColumnSettings
 from securefedyj_core.steps.transform import Transform
 from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
+from securefedyj_core.upgrade import upgraded_parameters
 
 PARAMETERS_FILE = "params.json"
+OWN_PARAMETERS_FILE = "params.own.json"  # the same with a center's own part, which must stay there
 
 _Number = Annotated[float, Field(strict=True)]
 _SCALING = ("mean", "std", "pivot", "shift")
@@ -74,6 +72,8 @@ class _Stored(Versioned):
     texts: tuple[str, ...] = ()
     columns: dict[str, _StoredColumn] = Field(min_length=1)
     folds: tuple[dict[str, _StoredColumn], ...] = ()
+    center: str | None = None
+    own: tuple[dict[str, dict[str, tuple[_Number, Annotated[_Number, Field(gt=0)]]]], ...] = ()
 
     @model_validator(mode="after")
     def _has_the_keys_of_its_version(self) -> Self:
@@ -83,6 +83,8 @@ class _Stored(Versioned):
             raise ValueError("`exact` belongs in format_version 3, and in no earlier one")
         if any(fold.keys() != self.columns.keys() for fold in self.folds):
             raise ValueError("every fold must have the same columns")
+        if len(self.own) not in (0, 1 + len(self.folds)):
+            raise ValueError("`own` must have a part for the fit, and one for each fold")
         return self
 
 
@@ -101,18 +103,17 @@ def encode(fitted: FittedRecipe) -> bytes:
     document["columns"] = _entries(fitted, fitted.columns)
     if fitted.folds:
         document["folds"] = [_entries(fitted, fold) for fold in fitted.folds]
+    if fitted.own:
+        document |= {"center": fitted.center, "own": fitted.own}
     return _as_json(document)
 
 
 def decode(data: bytes, what: str) -> FittedRecipe:
     stored = _Stored.parse(data, what)
-    if stored.recipe is None:
-        recipe = _recipe_of_version_1(stored.columns)
-    else:
-        recipe = parse_recipe(RecipeDocument, stored.recipe, f"The recipe in {what}")
-    if stored.format_version < 3 and stored.passes_unfitted_through:
-        recipe = recipe.model_copy(update={"in_place": True})
-    is_exact = recipe.privacy is None if stored.exact is None else stored.exact
+    if stored.format_version < _Stored.NEWEST_VERSION:
+        stored = _Stored.parse(upgraded_parameters(json.loads(data)), what)
+    recipe = parse_recipe(RecipeDocument, stored.recipe or {}, f"The recipe in {what}")
+    is_exact = bool(stored.exact)
     column_settings = column_settings_of(recipe, tuple(stored.columns))
     definition = Definition(column_settings, Terms(exact=is_exact), recipe.describe)
 
@@ -120,15 +121,32 @@ def decode(data: bytes, what: str) -> FittedRecipe:
         columns = {}
         for name, settings in column_settings.items():
             try:
-                columns[name] = _column(name, entries[name], settings, definition, recipe)
+                columns[name] = _column(name, entries[name], settings, definition)
             except ValueError as error:
                 raise InputError(f'{what} is not valid: column "{name}" {error}.') from None
         return columns
 
     columns, folds = fitted_columns(stored.columns), tuple(map(fitted_columns, stored.folds))
-    fitted = FittedRecipe(recipe, columns, folds, stored.version, texts=stored.texts, is_exact=is_exact)
+    fitted = FittedRecipe(
+        recipe,
+        columns,
+        folds,
+        stored.version,
+        texts=stored.texts,
+        is_exact=is_exact,
+        center=stored.center,
+        own=stored.own,
+    )
     object.__setattr__(fitted, "source", data)
     return fitted
+
+
+def decode_own(data: bytes, what: str, public: FittedRecipe) -> FittedRecipe:
+    """A center's own copy of that very fit."""
+    own = decode(data, what)
+    if not own.own or replace(own, own=public.own) != public:
+        raise InputError(f"{what} is no center's copy of the {PARAMETERS_FILE} beside it. Restore it, or move it away.")
+    return own
 
 
 def as_written(data: bytes) -> bytes:
@@ -138,14 +156,6 @@ def as_written(data: bytes) -> bytes:
 
 def _as_json(document: dict[str, Any]) -> bytes:
     return json.dumps(document, indent=1, allow_nan=False).encode() + b"\n"
-
-
-def _recipe_of_version_1(entries: Mapping[str, _StoredColumn]) -> RecipeDocument:
-    fitted = [name for name, entry in entries.items() if entry.status not in UNFITTED]
-    unscaled = [name for name in fitted if entries[name].std is None]
-    if unscaled == fitted:
-        return plain_recipe(standardize=not fitted)
-    return RecipeDocument(columns=dict.fromkeys(unscaled, ColumnKeys(scale="none")))
 
 
 def _entries(fitted: FittedRecipe, columns: Mapping[str, FittedColumn]) -> dict[str, dict[str, Any]]:
@@ -167,14 +177,10 @@ def _entries(fitted: FittedRecipe, columns: Mapping[str, FittedColumn]) -> dict[
     return entries
 
 
-def _column(
-    name: str, entry: _StoredColumn, settings: ColumnSettings, definition: Definition, recipe: RecipeDocument
-) -> FittedColumn:
+def _column(name: str, entry: _StoredColumn, settings: ColumnSettings, definition: Definition) -> FittedColumn:
     """A `ValueError` says what is wrong with it."""
     found = {key: value for key in _OF_NO_STEP if (value := getattr(entry, key)) is not None}
     asked, is_fitted = definition.asked_of(name), entry.status not in UNFITTED
-    if recipe.in_place and POWER in asked:
-        found.setdefault(PASSES, is_fitted)  # before version 3, the status said it
     if POWER in asked and (entry.std is not None or (is_fitted and entry.lambda_ is not None)):
         status = Status.OPTIMUM if entry.status in ("kept", "dropped") else Status(entry.status)
         method: Any = "box-cox" if settings.step(Transform).transform == "box-cox" else "yeo-johnson"

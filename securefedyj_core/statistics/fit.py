@@ -71,6 +71,7 @@ class Stage:
     waves: Sequence[Wave]
     reads: Mapping[str, Mapping[int, Columns]] = field(default_factory=dict)  # by statistic and column: its values
     known: Mapping[int | None, Known] = field(default_factory=dict)  # by fold: the results that those values need
+    local: Sequence[Any] = ()  # and what each center must have found alone before the pass
 
     @property
     def needs(self) -> dict[str, list[tuple[Columns, Need]]]:

@@ -5,7 +5,7 @@ public threshold halfway between two values of the grid. So neither sum is opene
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -33,7 +33,8 @@ COMPARED_BITS = 24  # below a step: a ratio that close to a threshold may round 
 LEAP = 16  # outside the likely range, each question goes so many times as far
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True)
+class Grid:
     """The publishable values: the multiples of 2^step that have at most `digits` significant bits.
 
     Each field is one number for all ratios, or an array with one for each.
@@ -60,7 +61,7 @@ class Grid(NamedTuple):
 
     def take(self, ratios: Ints) -> "Grid":
         step, digits = (each[ratios] if np.ndim(each) else each for each in map(np.asarray, (self.step, self.digits)))
-        return self._replace(step=step, digits=digits)
+        return replace(self, step=step, digits=digits)
 
 
 class Divisors(NamedTuple):

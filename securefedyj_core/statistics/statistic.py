@@ -20,6 +20,7 @@ from pydantic import TypeAdapter
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.bounds import Bounds
 from securefedyj_core.exchange import Rounds
+from securefedyj_core.expressions.columns import Run
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.statistics.searches import Paths, S, Tree
 
@@ -49,8 +50,21 @@ class Summariser(Protocol):
         """Refuse a column that this statistic cannot take, before anything of it is shared."""
 
 
+class SummariserInContext(ABC):
+    """One that also reads other columns of the same rows."""
+
+    @abstractmethod
+    def summarise_in(self, run: Run, values: Floats) -> Sequence[Any]: ...
+
+    @abstractmethod
+    def check(self, name: str, summary: Any, bounds: Bounds) -> None: ...
+
+
+AnySummariser = Summariser | SummariserInContext
+
+
 class Need(NamedTuple):
-    summariser: Summariser
+    summariser: AnySummariser
     series: ColumnFold
 
 

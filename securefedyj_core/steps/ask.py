@@ -1,17 +1,26 @@
 """What a step can ask of the centers. Asking computes nothing: it notes a statistic, for the planner to run."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from securefedyj_core.expressions.columns import Columns, Known, Value, derive, given, needs_of, positions
+from securefedyj_core.errors import InputError
+from securefedyj_core.expressions.columns import Columns, Known, Names, Value, derive, given, needs_of, positions
 from securefedyj_core.expressions.operations import Clamp, Gaps, Observed, Only, Power
 from securefedyj_core.statistics import power, quantiles
 from securefedyj_core.statistics.counts import Commonest, Missingness
 from securefedyj_core.statistics.sizes import CountLog4, SpreadLog2
 from securefedyj_core.statistics.standard import Standard
-from securefedyj_core.statistics.statistic import COUNT_LOG4, POWER, SPREAD_LOG2, STANDARD, Statistic, Terms
+from securefedyj_core.statistics.statistic import (
+    COUNT_LOG4,
+    POWER,
+    SPREAD_LOG2,
+    STANDARD,
+    AnySummariser,
+    Statistic,
+    Terms,
+)
 from securefedyj_core.steps.settings import ColumnKind, ColumnSettings
 from securefedyj_core.summaries.power.parameters import ColumnParameters, Status
 from securefedyj_core.summaries.power.transform import Transformation
@@ -24,12 +33,24 @@ MEDIAN = 0.5
 IS_FILLED, PASSES, PASSES_WHEN_CLAMPED = FEATURE_GUARDS = ("is_filled_enough", "passes", "passes_when_clamped")
 QUANTILES = "quantiles"
 
+OWN = "own"  # at a center, this stands among a column's findings. It is never sent, and never signed
+Own = dict[str, dict[str, tuple[float, float]]]  # a center's own location and scale, by column and batch
+
+
+def lacks_its_own_part() -> InputError:
+    return InputError(
+        "These parameters lack a center's own part, which stays there. After `simulate`, use `parameters.at(center)` "
+        "or that center's CENTER.params.json. At a center, load the params.json that lies beside its features. "
+        "For a site that took no part, use `parameters.adapt(frame)` or `securefedyj apply --adapt FILE`."
+    )
+
 
 class Slot(NamedTuple):
     """All that is asked in one slot runs in one pass, and in the same rounds."""
 
     statistic: str
     after_step: str  # the last one that changed the values in some other way than by an increasing function
+    after_selections: tuple[str, ...] = ()  # the steps that have dropped columns by then
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +67,17 @@ class Asked:
     in_every_fold: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Local:
+    """What each center finds alone, in a pass of its own, from its training rows and from what is published."""
+
+    of: Columns
+    columns: Names
+    summariser: AnySummariser
+    estimate: Callable[[Known, Names, Sequence[Any]], Own]
+    after: Value  # it is found of the columns that have this
+
+
 class Feature(NamedTuple):
     name: str
     of: Columns
@@ -58,6 +90,9 @@ class Notes:
 
     observed: Observed
     terms: Terms
+    settings: Mapping[str, ColumnSettings]
+    local: list[Local] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
     asked: list[Asked] = field(default_factory=list)
     index: dict[str, dict[str, Asked]] = field(default_factory=lambda: defaultdict(dict))  # by statistic and column
     made_by: dict[Columns, str] = field(default_factory=dict)  # the step behind each origin and each selection
@@ -66,6 +101,7 @@ class Notes:
     added: dict[str, list[Feature]] = field(default_factory=lambda: defaultdict(list))
     scaled_by_range: set[int] = field(default_factory=set)  # their λ is found to more bits
     words: list[Value] = field(default_factory=list)
+    selected_by: dict[Value, str] = field(default_factory=dict)  # the step behind each selection
 
     def __post_init__(self) -> None:
         self.gaps = Gaps(self.observed)
@@ -74,14 +110,27 @@ class Notes:
 class Ask:
     """For one step, and the columns that it is given. They are all of one kind."""
 
-    def __init__(self, notes: Notes, step: str, columns: Mapping[str, ColumnSettings]) -> None:
+    def __init__(
+        self, notes: Notes, step: str, columns: Mapping[str, ColumnSettings], selections: tuple[Value, ...] = ()
+    ) -> None:
+        """Nothing is asked of a column that one of the earlier `selections` has dropped."""
+        self._selections = selections
         self._notes, self._step, self.columns = notes, step, columns
         self.terms, self.observed, self.gaps = notes.terms, notes.observed, notes.gaps
         self.kind: ColumnKind = next(iter(columns.values())).kind
 
     def among(self, names: Iterable[str]) -> "Ask":
-        """For some of the columns."""
-        return Ask(self._notes, self._step, {name: self.columns[name] for name in names})
+        """For some of the columns, or for others of the fit."""
+        columns = {name: self._notes.settings[name] for name in names}
+        return Ask(self._notes, self._step, columns, self._selections if columns.keys() <= self.columns.keys() else ())
+
+    def pass_over(self, names: Collection[str]) -> None:
+        """The step leaves these of its columns as they were."""
+        self.columns = {name: column for name, column in self.columns.items() if name not in names}
+
+    def refuse(self, problem: str) -> None:
+        """Stops a fit before its first pass. A step cannot raise: to word its terms, it is run on a few columns."""
+        self._notes.refusals.append(problem)
 
     # What the recipe states
 
@@ -116,7 +165,7 @@ class Ask:
 
     def quantile(self, x: Columns, share: float) -> Value:
         """It is found of the earliest values that have the same order, and so needs no pass of its own."""
-        found = self.quantiles(QUANTILES + self._suffix(QUANTILES, x.origin, _selections(x)), x, [share])
+        found = self.quantiles(QUANTILES + self._suffix(QUANTILES, x.origin, self._selections), x, [share])
         return x.image(derive(lambda by_share: by_share[share], found))
 
     def quantiles(
@@ -194,9 +243,9 @@ class Ask:
                 self._step,
                 x,
                 dict.fromkeys(new, option) if options is None else {column: options[column] for column in new},
-                Slot(name, self._last_change(among)),
+                Slot(name, self._last_change(among), tuple(map(self._notes.selected_by.__getitem__, self._selections))),
                 needs_of(builds_on),
-                _selections(among),
+                self._selections,
                 in_every_fold=statistic.unless_failed in ((), FEATURE_GUARDS),
             )
             self._notes.asked.append(asked)
@@ -207,6 +256,12 @@ class Ask:
             return {column: result for column, result in found if result is not None}
 
         return Value(compute, frozenset(asked.slot for asked in set(map(index.__getitem__, columns))))
+
+    # What each center finds alone
+
+    def local(self, x: Columns, summariser: AnySummariser, estimate: Callable[..., Own], after: Value) -> None:
+        """An operation that needs `after` then has the result among each column's findings, under OWN."""
+        self._notes.local.append(Local(x, tuple(self.columns), summariser, estimate, after))
 
     # What the step gives
 
@@ -240,10 +295,6 @@ class Ask:
             if selections is not None and selections != earlier.selections:
                 return "_after_selection"
         return ""
-
-
-def _selections(x: Columns) -> tuple[Value, ...]:
-    return tuple(each.is_kept for each in x.history() if isinstance(each, Only))
 
 
 def _unselected(x: Columns) -> Columns:
