@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from securefedyj.infra.data import checking, in_frames, overview
+from securefedyj.infra.data.description import description
 from securefedyj.infra.data.in_frames import Rows, as_frame
 from securefedyj.infra.data.passes import adapted
 from securefedyj.infra.export import formulas, onnx_graph, sql
@@ -141,8 +142,8 @@ class Parameters:
         return overview.parameter_table(self._fitted)
 
     def describe(self) -> pd.DataFrame:
-        """The study's first table, if the recipe asked for it: a row for each number, and for each level."""
-        return overview.description(self._fitted)
+        """The study's first table, if the recipe asked for it. With `by`, it has a column for each group."""
+        return description(self._fitted)
 
     def to_sklearn(self) -> "ExpYJ | RecipeTransformer":
         """A fitted scikit-learn transformer for the fitted columns, which no pipeline can refit."""

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from securefedyj.cli.console import print_table, say
 from securefedyj.cli.terms import reading_for, request_of
 from securefedyj.infra.data import checking
-from securefedyj.infra.data.overview import DESCRIPTION_FILE, printed_parameters
+from securefedyj.infra.data.description import DESCRIPTION_FILES
+from securefedyj.infra.data.overview import printed_parameters
 from securefedyj.infra.data.passes import TableRows, faults
 from securefedyj.infra.data.raw import open_with_markers
 from securefedyj.infra.data.writing import FEATURES, Format, products
@@ -91,7 +92,7 @@ def open_centers(arguments: Namespace) -> list[LocalCenter]:
             centers.append(LocalCenter(name, files, table, file_format))
     say_by_center("note", {center.name: center.table.warnings for center in centers})
     recipe = with_centers(request.recipe or RecipeDocument(), tuple(paths), columns=0)
-    outputs = [PARAMETERS_FILE, RUN_FILE] + [DESCRIPTION_FILE] * recipe.describe
+    outputs = [PARAMETERS_FILE, RUN_FILE, *(DESCRIPTION_FILES if recipe.describe else ())]
     for center in centers:
         outputs += [center.report_file, center.parameters_file, *map(center.file_of, products(recipe))]
     for output in outputs:

@@ -15,7 +15,8 @@ from securefedyj.cli.local_files import (
     whole_folder,
 )
 from securefedyj.cli.terms import request_of
-from securefedyj.infra.data import checking, overview, writing
+from securefedyj.infra.data import checking, writing
+from securefedyj.infra.data.description import description_files
 from securefedyj.infra.data.passes import adapted
 from securefedyj.infra.gate.notices import Traffic
 from securefedyj.infra.gate.policy import rehearsal_policy
@@ -51,8 +52,8 @@ def simulate(arguments: Namespace) -> None:
             checking.refuse_unlike_the_fit(stops)
         traffic = {party.name: Traffic.of(party.session) for party in parties}
         (scratch / RUN_FILE).write_bytes(run_record(coordinator.iterations, traffic))
-        if fitted.recipe.describe:
-            (scratch / overview.DESCRIPTION_FILE).write_bytes(overview.description_csv(fitted))
+        for name, content in description_files(fitted).items():
+            (scratch / name).write_bytes(content)
         Parameters(fitted).save(scratch / PARAMETERS_FILE)
     say_by_center("warning", warnings)
     say(f"Wrote {arguments.out}.")

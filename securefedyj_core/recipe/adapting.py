@@ -55,7 +55,7 @@ class OwnPart:
 
 def at_center(fitted: FittedRecipe, center: str | None, collect: Collect) -> FittedRecipe:
     """That center's own copy. Any other's part is dropped."""
-    plan = Plan(fitted.recipe, tuple(fitted.columns), Terms(exact=fitted.is_exact))
+    plan = Plan(fitted.recipe, tuple(fitted.columns), Terms(exact=fitted.is_exact), fitted.labels)
     fits = zip(plan.folds, [fitted.columns, *fitted.folds], strict=False)  # a fold's own parameters have no folds
     known = {fold: Known({name: column.found for name, column in columns.items()}) for fold, columns in fits}
     own = OwnPart(plan)

@@ -12,7 +12,10 @@ from securefedyj_core.levels import Level
 from securefedyj_core.names import match
 from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, column_settings_of, with_clip
+from securefedyj_core.recipe.labelling import with_labels
 from securefedyj_core.recipe.plan import Plan
+from securefedyj_core.statistics.first_table import FirstTable
+from securefedyj_core.statistics.labels import FoundLabels
 from securefedyj_core.statistics.statistic import POWER, STANDARD, ColumnFold, Findings, Terms
 from securefedyj_core.steps.ask import IS_FILLED, OWN, PASSES, PASSES_WHEN_CLAMPED, QUANTILES, Feature, Own
 from securefedyj_core.steps.settings import ColumnSettings
@@ -86,6 +89,8 @@ class FittedRecipe:
     skipped: Mapping[str, Skip] = field(default_factory=dict, compare=False)  # not stored
     texts: tuple[str, ...] = field(default=(), compare=False)  # columns of the fit that some center holds as text
     is_exact: bool = True  # else its numbers are rounded, or private
+    labels: Mapping[str, FoundLabels] = field(default_factory=dict)  # of the columns that list no levels
+    first_table: FirstTable | None = None
     # Only in one center's own copy, which is never sent or signed: its name, and its part of the fit and of each fold.
     center: str | None = field(default=None, compare=False)  # None at a site that took no part
     own: tuple[Own, ...] = field(default=(), repr=False)
@@ -126,7 +131,7 @@ class FittedRecipe:
     @cached_property
     def definition(self) -> Definition:
         column_settings = {name: column.settings for name, column in self.columns.items()}
-        return Definition(column_settings, Terms(exact=self.is_exact), self.recipe.describe)
+        return Definition(column_settings, Terms(exact=self.is_exact), self.recipe.describe is True)
 
     @cached_property
     def known(self) -> Known:
@@ -173,7 +178,7 @@ class FittedRecipe:
     def with_clip(self, clip: float) -> Self:
         """The same fit, with this bound too on every scaled number."""
         recipe = with_clip(self.recipe, clip)
-        column_settings = column_settings_of(recipe, tuple(self.columns))
+        column_settings = with_labels(column_settings_of(recipe, tuple(self.columns)), self.labels)
         columns = {name: replace(column, settings=column_settings[name]) for name, column in self.columns.items()}
         return replace(self, recipe=recipe, columns=columns, folds=(), own=self.own[:1])
 

@@ -110,6 +110,8 @@ class Splitter:
 def _hashed_positions(labels: Labels, settings: ColumnSettings) -> Floats:
     if not settings.has_levels:
         return labels.mapped([0] * len(labels.distinct), np.nan)
+    if settings.finds_levels:  # from the training rows, so no level can have a say in which those are
+        return labels.mapped([int.from_bytes(_digest(canonical(label))[:3]) for label in labels.distinct], np.nan)
     known = {canonical(level): position for position, level in enumerate(settings.levels)} or HASHED_FLAG_WORDS
     return labels.mapped([known.get(canonical(label), np.nan) for label in labels.distinct], np.nan)
 

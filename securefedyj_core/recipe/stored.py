@@ -12,8 +12,11 @@ from securefedyj_core.errors import InputError
 from securefedyj_core.recipe.definition import Definition
 from securefedyj_core.recipe.document import RecipeDocument, column_settings_of
 from securefedyj_core.recipe.fitted import UNFITTED, ColumnStatus, FittedColumn, FittedRecipe
+from securefedyj_core.recipe.labelling import with_labels
 from securefedyj_core.recipe.problems import parse_recipe
 from securefedyj_core.records import JobId, Record, Versioned
+from securefedyj_core.statistics.first_table import FirstTable
+from securefedyj_core.statistics.labels import FoundLabels
 from securefedyj_core.statistics.statistic import COUNT_LOG4, POWER, SPREAD_LOG2, STANDARD, Terms
 from securefedyj_core.steps.ask import FEATURE_GUARDS
 from securefedyj_core.steps.settings import ColumnSettings
@@ -72,6 +75,8 @@ class _Stored(Versioned):
     texts: tuple[str, ...] = ()
     columns: dict[str, _StoredColumn] = Field(min_length=1)
     folds: tuple[dict[str, _StoredColumn], ...] = ()
+    labels: dict[str, FoundLabels] = Field(default={})
+    first_table: FirstTable | None = None
     center: str | None = None
     own: tuple[dict[str, dict[str, tuple[_Number, Annotated[_Number, Field(gt=0)]]]], ...] = ()
 
@@ -100,6 +105,10 @@ def encode(fitted: FittedRecipe) -> bytes:
     }
     if fitted.texts:
         document["texts"] = list(fitted.texts)
+    if fitted.labels:
+        document["labels"] = {name: found.model_dump(exclude_defaults=True) for name, found in fitted.labels.items()}
+    if fitted.first_table:
+        document["first_table"] = fitted.first_table.model_dump(mode="json", exclude_defaults=True)
     document["columns"] = _entries(fitted, fitted.columns)
     if fitted.folds:
         document["folds"] = [_entries(fitted, fold) for fold in fitted.folds]
@@ -114,8 +123,12 @@ def decode(data: bytes, what: str) -> FittedRecipe:
         stored = _Stored.parse(upgraded_parameters(json.loads(data)), what)
     recipe = parse_recipe(RecipeDocument, stored.recipe or {}, f"The recipe in {what}")
     is_exact = bool(stored.exact)
-    column_settings = column_settings_of(recipe, tuple(stored.columns))
-    definition = Definition(column_settings, Terms(exact=is_exact), recipe.describe)
+    column_settings = with_labels(column_settings_of(recipe, tuple(stored.columns)), stored.labels)
+    if any(settings.finds_levels and name not in stored.labels for name, settings in column_settings.items()):
+        raise InputError(f"{what} is not valid: it lacks the `labels` of a category.")
+    if (recipe.first_table is None) != (stored.first_table is None):
+        raise InputError(f"{what} is not valid: its `first_table` does not go with its recipe.")
+    definition = Definition(column_settings, Terms(exact=is_exact), recipe.describe is True)
 
     def fitted_columns(entries: Mapping[str, _StoredColumn]) -> dict[str, FittedColumn]:
         columns = {}
@@ -137,6 +150,7 @@ def decode(data: bytes, what: str) -> FittedRecipe:
         center=stored.center,
         own=stored.own,
     )
+    fitted = replace(fitted, labels=stored.labels, first_table=stored.first_table)
     object.__setattr__(fitted, "source", data)
     return fitted
 
