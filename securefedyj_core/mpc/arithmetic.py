@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from securefedyj_core.arrays import Floats, Ints
+from securefedyj_core.arrays import Floats
 from securefedyj_core.exchange import Exchange, Purpose, Rounds, together
 from securefedyj_core.mpc.randomness import Committee, StreamName, streams_of
+from securefedyj_core.mpc.residues import Integers as Integers
 from securefedyj_core.mpc.residues import Ring, SmallResidues, lagrange, ring
 
 SLICE = 4096  # integers shared at once, which bounds the temporaries
-
-Integers = Sequence[int] | Ints
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +37,10 @@ class Share:
     def __sub__(self, other: "Share") -> "Share":
         return Share(self.ring.reduce(self.residues - other.residues))
 
+    def less(self, a: "Share", b: "Share") -> "Share":
+        """self - a·b"""
+        return Share(self.ring.reduce(self.residues - a.residues * b.residues))
+
     def cross(self, a: "Share", b: "Share", c: "Share") -> "Share":
         """self·a - b·c"""
         difference = self.residues * a.residues
@@ -55,7 +58,7 @@ class Share:
         return Share(np.concatenate([share.residues for share in shares], axis=1))
 
     @staticmethod
-    def public(integers: Sequence[int], primes: int) -> "Share":
+    def public(integers: Integers, primes: int) -> "Share":
         """A constant polynomial."""
         return Share(ring(primes).encode(integers))
 
@@ -80,7 +83,7 @@ class Arithmetic:
         self.me = me
         self._streams = streams_of("deal", keys)
 
-    def pool(self, integers: Sequence[int], primes: int) -> Rounds[Share]:
+    def pool(self, integers: Integers, primes: int) -> Rounds[Share]:
         """One round: share the sum of every party's integers. A party that does not compute gets an empty share."""
         return self._share_sum(ring(primes).encode(integers), range(self.committee.parties), Purpose.POOL)
 

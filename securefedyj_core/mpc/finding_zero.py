@@ -1,4 +1,4 @@
-"""The carry of y + r (see `trio`) in one more round, after Damgård, Geisler and Krøigaard's comparison.
+"""The carry of y + r (see `three_party_sign`) in one more round, after Damgård, Geisler and Krøigaard's comparison.
 
 The evaluators share a list that has a zero if there is a carry or, on a coin's toss, if there is none. Each entry
 is multiplied by a random factor, and the list is rotated at random. The dealer adds up the shares, and learns

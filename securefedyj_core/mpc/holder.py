@@ -102,6 +102,22 @@ class ShareHolder(Arithmetic):
                 total -= residues.random(stream, count)
         return total
 
+    def count_ones(self, bits: BitShare, starts: Integers) -> Rounds[Share]:
+        """Shares, of degree 2t and modulo one prime, of twice the number of ones in each run of bits.
+
+        Each party deals its own share of a bit as ±1. The product of those is -1 where the bit is 1.
+        """
+        residues, parties = ring(1), len(self.committee.computing)
+        own = np.zeros((parties, len(bits.bits)))
+        own[self.me] = 1.0 - 2.0 * bits.bits
+        dealt = yield from self._share_sum(
+            residues.reduce(own.reshape(1, -1)), self.committee.computing, Purpose.SHARES
+        )
+        product, *others, last = dealt.split(parties)
+        for factor in others:
+            product = yield from self.reshare(product * factor)
+        return Share(residues.reduce(np.add.reduceat(1 - (product * last).residues, starts, axis=1)))
+
     def all_of(self, bits: BitShare, size: int) -> Rounds[BitShare]:
         """Shares of the AND of each run of `size` consecutive bits. A size of 1 takes no round."""
         runs = bits.bits.reshape(-1, size)

@@ -1,6 +1,7 @@
-"""The carry of y + r (see `trio`) in the fewest bytes: each round joins groups of `spans` by the dealer's tables."""
+"""The carry of y + r (see `three_party_sign`) in few bytes: each round joins `spans` by the dealer's tables."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from securefedyj_core.mpc.randomness import Bytes
 from securefedyj_core.mpc.spans import ONES
 from securefedyj_core.mpc.three_party_sign import Trio
 
-FEW_SPANS = 16  # groups of three take the fewest bytes; up to here, groups of four cost little and can save a round
+LARGEST_GROUP = 7  # spans. Its table has 255 entries
+ROUND_BITS = 1500  # for each of some thousand signs, so many bits cost a worker as much as one more round does
 
 
 class Joining(Trio):
@@ -83,11 +85,15 @@ class Joining(Trio):
         return np.frombuffer(received[self._dealer], np.uint8).reshape(shape)
 
 
-def _joins(spans: int) -> list[tuple[int, int]]:
-    """For each round, the size of a group and the number of groups."""
-    joins = []
-    while spans > 1:
-        size = 3 if spans > FEW_SPANS else min(spans, 4)
-        spans = -(-spans // size)
-        joins.append((size, spans))
-    return joins
+@cache
+def _joins(spans: int) -> tuple[tuple[int, int], ...]:
+    """For each round, the size of a group and the number of groups: those that cost least in bits and rounds."""
+
+    def starting_with(size: int) -> tuple[tuple[int, int], ...]:
+        groups = -(-spans // size)
+        return (size, groups), *_joins(groups)
+
+    def cost(joins: tuple[tuple[int, int], ...]) -> int:
+        return sum(ROUND_BITS + groups * (span_tables.products_in_table(size) + 4 * size) for size, groups in joins)
+
+    return min(map(starting_with, range(2, LARGEST_GROUP + 1)), key=cost) if spans > 1 else ()

@@ -14,7 +14,7 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from securefedyj_core.arrays import Floats
+from securefedyj_core.arrays import Floats, Ints
 from securefedyj_core.exchange import Payload
 from securefedyj_core.mpc.limbs import LIMB_BITS, LooseLimbs, limbs_for
 from securefedyj_core.mpc.randomness import Stream
@@ -22,6 +22,7 @@ from securefedyj_core.mpc.randomness import Stream
 PRIME_BITS = 24
 GUARD_LIMBS = 2  # absorbs the truncation of 1/prime: under 2^24 for each of at most 256 primes
 
+Integers = Sequence[int] | Ints
 SmallResidues = NDArray[np.uint32]  # residues, or sums of them, in half the memory
 
 
@@ -64,8 +65,10 @@ class Ring:
         x -= quotient
         return x
 
-    def encode(self, integers: Sequence[int]) -> Floats:
+    def encode(self, integers: Integers) -> Floats:
         """Raises OverflowError, rather than wrap, for an integer far beyond the modulus."""
+        if isinstance(integers, np.ndarray):
+            return (integers % self._column.astype(np.int64)).astype(float)
         length = 2 * self._limbs
         raw = b"".join([integer.to_bytes(length, "little", signed=True) for integer in integers])
         limbs = np.frombuffer(raw, "<u2").reshape(-1, self._limbs).astype(float)

@@ -7,7 +7,7 @@ uniform, and y + r is the sum. Its top bit is that of y, plus that of r, plus th
 In the same round the dealer shares the two-bit digits of r between the evaluators. There are two ways to go on:
 
     `finding_zero`    one more round
-    `joining`         a round for each 3 or 4 times as many bits, and a third of the bytes
+    `joining`         one to four more rounds, half the bytes and a fifth of the CPU
 
 All three parties go through every round, and draw from a common stream at the same point of it.
 """

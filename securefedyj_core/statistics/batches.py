@@ -25,6 +25,22 @@ def batches_by_width(widths: Ints, largest: int = LARGEST_BATCH) -> list[Ints]:
     return batches
 
 
+class Shelves:
+    """The public layout of shares that are kept between iterations. Each batch of columns has a width of its own."""
+
+    def __init__(self, widths: Ints) -> None:
+        self.widths, self.batches = widths, batches_by_width(widths)
+        self.batch_of, self.place_of = np.zeros((2, len(widths)), np.int64)
+        for number, batch in enumerate(self.batches):
+            self.batch_of[batch], self.place_of[batch] = number, np.arange(len(batch))
+
+    def batches_of(self, columns: Ints, widths: Ints) -> list[Ints]:
+        """`batches_by_width` for questions about these columns, such that each batch reads from one shelf."""
+        kept_in = self.batch_of[columns]
+        by_shelf = (np.flatnonzero(kept_in == number) for number in np.unique(kept_in))
+        return [questions[batch] for questions in by_shelf for batch in batches_by_width(widths[questions])]
+
+
 def signs_in_batches(
     holder: ShareHolder, batches: Sequence[Ints], signs_of: Callable[[Ints], Rounds[BitShare | None]]
 ) -> Rounds[BitShare | None]:

@@ -112,11 +112,11 @@ class Counting(Statistic[Option, Summaries, Found]):
 def all_hold(holder: ShareHolder, terms: Ints, leasts: Ints) -> Rounds[BitShare | None]:
     """Shares of whether all conditions of each question hold. The arrays have the shape (questions, conditions)."""
     primes = primes_for(TERM_BITS)
-    pooled = yield from holder.pool(terms.ravel().tolist(), primes)
+    pooled = yield from holder.pool(terms.ravel(), primes)
     if not holder.computes:
         return None
-    surplus = pooled - Share.public(leasts.ravel().tolist(), primes)
-    holds = yield from holder.is_positive(surplus, [TERM_BITS] * terms.size, [True] * terms.size, TERM_BITS)
+    surplus = pooled - Share.public(leasts.ravel(), primes)
+    holds = yield from holder.is_positive(surplus, np.full(terms.size, TERM_BITS), np.ones(terms.size, bool), TERM_BITS)
     return (yield from holder.all_of(holds, terms.shape[1]))
 
 
@@ -140,10 +140,10 @@ class _AtLeast(Question[Summaries, Any]):
 
     def _conditions(self, summaries: Summaries) -> tuple[Ints, Ints]:
         """Terms and leasts, of shape (questions, conditions). A question with fewer is filled up with 0 >= 0."""
-        probes = self.tree.states.probe
         by_owner = np.argsort(self.owners, kind="stable")
+        probes = self.tree.states.probe[by_owner]
         owners, starts = np.unique(self.owners[by_owner], return_index=True)
-        groups = np.split(by_owner, starts[1:])
+        groups = list(map(slice, starts.tolist(), [*starts[1:].tolist(), None]))
         conditions = []
         for owner, questions in zip(owners.tolist(), groups, strict=True):
             series, wanted = self.targets[owner]
@@ -155,4 +155,5 @@ class _AtLeast(Question[Summaries, Any]):
         for questions, own_conditions in zip(groups, conditions, strict=True):
             for place, condition in enumerate(own_conditions):
                 terms[questions, place], leasts[questions, place] = condition
-        return terms, leasts
+        as_asked = np.argsort(by_owner)
+        return terms[as_asked], leasts[as_asked]

@@ -5,7 +5,8 @@ follows the spread around each quantile:
 
 1. Find its sign and binade.
 2. Halve its cell while that and the two beside it are crowded. The width that is left is the spread, and is published.
-3. With n about 4^k, halve it k + 1 times more. The result is the cell's end toward 0, so whole numbers stay whole.
+3. With n about 4^k, halve it k + 1 times more, or fewer among close quantiles. The result is the cell's end
+   toward 0, so whole numbers stay whole.
 
 A value that is a crowd by itself never leaves the second part, and comes out as it is.
 """
@@ -14,6 +15,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
@@ -177,7 +179,9 @@ class RoundedQuantiles(Statistic[Wanted, Summaries, FoundQuantiles]):
         owners = [index for index, _ in places]
         lows, highs = np.array([(option.low, option.high) for option in options], float)[owners].T
         counts_log4 = self.earlier(findings, self.counted_by).tolist()
-        halvings = np.array([halvings_for(counts_log4[index], options[index].sets_the_scale) for index in owners])
+        halvings = np.array(
+            [halvings_for(counts_log4[i], options[i].sets_the_scale, share, options[i].shares) for i, share in places]
+        )
 
         first = keys_of(lows) >> MANTISSA_BITS << MANTISSA_BITS
         last = (keys_of(highs) >> MANTISSA_BITS) + 1 << MANTISSA_BITS
@@ -284,6 +288,7 @@ def _counted(summaries: Summaries, targets: _Targets, owners: Ints, keys: Ints) 
     return terms
 
 
+@lru_cache(maxsize=1024)
 def _crowd(share: float, shares: tuple[float, ...]) -> int:
     """A bell curve has about 2q(1 - q) of its values within half a std of its quantile q.
 
@@ -294,9 +299,13 @@ def _crowd(share: float, shares: tuple[float, ...]) -> int:
     return math.floor(CROWD_UNIT * min([2 * q * (1 - q) + Fraction(1, 32), *gaps]))
 
 
-def halvings_for(count_log4: int, sets_the_scale: bool = False) -> int:
-    """From the spread around a quantile to its step."""
-    return min(count_log4 + 1 + sets_the_scale, MOST_HALVINGS)
+def halvings_for(
+    count_log4: int, sets_the_scale: bool = False, share: float = 0.5, shares: tuple[float, ...] = ()
+) -> int:
+    """From the spread around a quantile to its step. Close neighbours narrow the spread, and so make some of them."""
+    narrowed = _crowd(share, ()) // max(1, _crowd(share, shares))
+    made = max(0, narrowed.bit_length() - 2)
+    return max(1, min(count_log4 + 1 + sets_the_scale - made, MOST_HALVINGS))
 
 
 def shortest_decimal(low: float, high: float) -> float:

@@ -37,6 +37,7 @@ from securefedyj_core.summaries.power.transform import Transformation
 LIKELY_COUNTS = range(2, 8)  # 16 to 65,535 values. These and the two ranges around them take three questions
 LIKELY_SPREADS = range(-11, 3)  # from calendar years to gene counts, in four questions
 COMPARISONS_PER_CANDIDATE = 4
+POOLED_PRIMES = primes_for(2 * (PHI_HEADROOM + 1 + PHI_FRACTION + COUNT_BITS))
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,7 @@ class SharedLogarithms:
     def pool(self, holder: ShareHolder) -> Rounds[None]:
         count = len(self._own.counts)
         integers = np.concatenate([self._own.counts, *self._own.sums_of_logarithms()]).tolist()
-        pooled = yield from holder.pool_for_later(
-            integers, primes_for(2 * (PHI_HEADROOM + 1 + PHI_FRACTION + COUNT_BITS))
-        )
+        pooled = yield from holder.pool_for_later(integers, POOLED_PRIMES)
         self.is_pooled = True
         if holder.computes:
             n, phi, phi_phi = (pooled.take(range(start, start + count)) for start in (0, count, 2 * count))
@@ -119,14 +118,15 @@ class _SpreadAtLeast(Question[SharedLogarithms, int]):
         if not holder.computes:
             return None
         octaves = self.tree.states.probe + PHI_FRACTION
-        thresholds = off_the_tie(powers_of_two(octaves), octaves) ** 2
+        distinct, which = np.unique(octaves, return_inverse=True)
+        thresholds = (off_the_tie(powers_of_two(distinct), distinct) ** 2).tolist()
         bits = 2 * (self.tree.states.high + 1 + PHI_FRACTION + COUNT_BITS)
         spans = bits - (2 * octaves - TIE_GUARD)
 
         def signs_of(batch: Ints) -> Rounds[BitShare | None]:
             primes, columns = primes_for(int(bits[batch].max())), self.columns[batch]
-            least = Share.public(thresholds[batch].tolist(), primes) * local.n_squared.take(columns, primes)
-            surplus = local.scatter.take(columns, primes) - least
+            least = Share.public(thresholds, POOLED_PRIMES).stored().take(which[batch], primes)
+            surplus = local.scatter.take(columns, primes).less(least, local.n_squared.take(columns, primes))
             return holder.is_positive(surplus, bits[batch], np.ones(len(batch), bool), int(spans[batch].max()))
 
         return (yield from signs_in_batches(holder, batches_by_width(spans), signs_of))

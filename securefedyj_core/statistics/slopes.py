@@ -18,7 +18,7 @@ from securefedyj_core.mpc.arithmetic import Share, StoredShare
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.residues import primes_for
 from securefedyj_core.search import Asking, Brackets, RoundedBrackets
-from securefedyj_core.statistics.batches import LARGEST_BATCH, batches_by_width, signs_in_batches
+from securefedyj_core.statistics.batches import LARGEST_BATCH, Shelves, batches_by_width, signs_in_batches
 from securefedyj_core.statistics.searches import Tree
 from securefedyj_core.statistics.statistic import Question
 from securefedyj_core.summaries.power.interpolation import (
@@ -70,8 +70,8 @@ class SharedColumns:
         del sums
         covariance, variance = (yield from resharing).split(2)
         n, phi = self._n.take(places, primes), self._phi.take(places, primes)
-        if tilts is not None:
-            phi -= n * Share.public((-tilts).tolist(), primes)
+        if tilts is not None and tilts.any():
+            phi = phi.less(n, Share.public((-tilts).tolist(), primes))
         return phi.cross(variance, n, covariance)
 
 
@@ -163,17 +163,13 @@ class Slopes(_AboutSlopes):
         return signs_in_batches(holder, batches_by_width(widths), signs_of)
 
 
-class Polynomials:
+class Polynomials(Shelves):
     """The public layout of the interpolation: each column's bracket, and the batch that its shares are kept in."""
 
     def __init__(self, columns: Ints, brackets: Brackets, bounds: Bounds, box_cox: Bools) -> None:
         self.columns, self.brackets = columns, brackets
         self.scales = scales_of(brackets, bounds, box_cox)
-        self.widths = self.scales.slope_bits + EXTRA_BITS
-        self.batches = batches_by_width(self.widths)
-        self.batch_of, self.place_of = np.zeros((2, len(columns)), np.int64)
-        for number, batch in enumerate(self.batches):
-            self.batch_of[batch], self.place_of[batch] = number, np.arange(len(batch))
+        super().__init__(self.scales.slope_bits + EXTRA_BITS)
 
     def pool(self, holder: ShareHolder, local: SharedColumns) -> Rounds[list[StoredShare]]:
         """For each batch, shares of -D at the nodes of one column after another."""
@@ -219,11 +215,7 @@ class InterpolatedSlopes(_AboutSlopes):
             span = bits - WEIGHT_BITS - NOISE_BITS
             return holder.is_positive(minus_d, np.full(len(batch), bits), lambdas[batch] < 1, span)
 
-        batches = []
-        for number in np.unique(kept_in):
-            questions = np.flatnonzero(kept_in == number)
-            batches += [questions[batch] for batch in batches_by_width(widths[questions])]
-        return (yield from signs_in_batches(holder, batches, signs_of))
+        return (yield from signs_in_batches(holder, polynomials.batches_of(self.owners, widths), signs_of))
 
 
 def _weighted_sums(at_nodes: Share, weights: Ints) -> Share:

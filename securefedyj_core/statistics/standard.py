@@ -21,12 +21,12 @@ import numpy as np
 from gmpy2 import mpq
 
 from securefedyj_core.arrays import Bools, Ints, WideInts, bit_lengths, nearest_float, off_the_tie, powers_of_two, wide
-from securefedyj_core.bounds import COUNT_BITS, TIE_GUARD, Bounds
-from securefedyj_core.exchange import Rounds
+from securefedyj_core.bounds import LEAST_STD_BITS, TIE_GUARD, Bounds
+from securefedyj_core.exchange import Rounds, together
 from securefedyj_core.mpc.arithmetic import Share, StoredShare
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.mpc.residues import primes_for, ring
-from securefedyj_core.statistics.batches import batches_by_width, signs_in_batches
+from securefedyj_core.statistics.batches import Shelves, signs_in_batches
 from securefedyj_core.statistics.power import PowerSummariser
 from securefedyj_core.statistics.searches import Gallops, Guesses, Tree, cheapest_levels
 from securefedyj_core.statistics.statistic import (
@@ -74,18 +74,20 @@ class Comparisons(NamedTuple):
 class Unscaled:
     """What is public of each column before it is scaled."""
 
-    def __init__(self, columns: Sequence[ColumnParameters], bounds: Bounds, count_log4: Ints | None) -> None:
-        """An exact fit does not know the counts."""
+    def __init__(self, columns: Sequence[ColumnParameters], bounds: Bounds, sizes: tuple[Ints, Ints] | None) -> None:
+        """`sizes` are the count's power of four and the spread's power of two. An exact fit does not know them."""
         self.columns = columns
-        if count_log4 is None:
-            self.digits = self.mean_digits = np.full(len(columns), DIGITS)
-            self.least_count_bits, self.count_bits = np.zeros(len(columns), int), np.full(len(columns), COUNT_BITS)
-        else:
-            self.digits, self.mean_digits = count_log4 + 2, count_log4 + 1
-            self.least_count_bits, self.count_bits = 2 * count_log4, 2 * count_log4 + 2
         self.lambdas = np.array([column.lambda_ for column in columns])
         self.is_constant = np.array([column.status is Status.CONSTANT for column in columns])
         self.scales = bounds.scales(self.lambdas, np.array([column.method == "box-cox" for column in columns]))
+        if sizes is None:
+            self.digits = self.mean_digits = np.full(len(columns), DIGITS)
+            self.least_count_bits = self.spread_log2 = np.zeros(len(columns), int)
+        else:
+            count_log4, self.spread_log2 = sizes
+            self.digits, self.mean_digits, self.least_count_bits = count_log4 + 2, count_log4 + 1, 2 * count_log4
+            self.scales = self.scales.knowing(count_log4, self.spread_log2.clip(min=-LEAST_STD_BITS))
+        self.shelves = Shelves(2 * (self.scales.bits + self.scales.count_bits + 2))
         # A constant is opened as x itself: Box-Cox's x - 1 would lose a tiny one.
         self.origins = wide([zero_of_psi(c.method) if c.status is Status.CONSTANT else 0 for c in columns])
 
@@ -124,25 +126,31 @@ class SharedMoments:
         sums = self._own.sums_at(np.arange(len(counts)), unscaled.lambdas, scales)
         y = sums.y + ((counts * unscaled.origins) << scales.fraction)
         y_y = np.where(unscaled.is_constant, 0, sums.y_y)
-        primes = primes_for(2 * (int((scales.bits + unscaled.count_bits).max()) + 2))
-        pooled = yield from holder.pool_for_later(np.concatenate([counts, y, y_y]).tolist(), primes)
-        self.is_pooled = True
-        if holder.computes:
-            self._tabulate(pooled, unscaled.is_constant)
+        self._shelves = unscaled.shelves
+
+        def pool_batch(batch: Ints) -> Rounds[tuple[StoredShare, StoredShare] | None]:
+            primes = primes_for(int(self._shelves.widths[batch].max()))
+            pooled = yield from holder.pool(np.concatenate([counts[batch], y[batch], y_y[batch]]).tolist(), primes)
+            return _ratios(pooled, unscaled.is_constant[batch]) if holder.computes else None
+
+        ratios = yield from together([pool_batch(batch) for batch in self._shelves.batches])
+        self._ratios, self.is_pooled = [ratio for ratio in ratios if ratio], True
 
     def surplus(self, columns: Ints, moments: Ints, thresholds: WideInts, primes: int) -> Share:
-        """dividend - threshold · divisor, of degree 2t."""
-        places = moments * len(self._own.counts) + columns
+        """dividend - threshold · divisor, of degree 2t. The columns are of one shelf."""
+        shelf = self._shelves.batch_of[columns[0]]
+        dividends, divisors = self._ratios[shelf]
+        places = moments * len(self._shelves.batches[shelf]) + self._shelves.place_of[columns]
         public = Share.public((thresholds % ring(primes).modulus).tolist(), primes)
-        return self._dividends.take(places, primes) - public * self._divisors.take(places, primes)
+        return dividends.take(places, primes).less(public, divisors.take(places, primes))
 
-    def _tabulate(self, pooled: StoredShare, is_constant: Bools) -> None:
-        count = len(is_constant)
-        n, y, y_y = (pooled.take(range(start, start + count)) for start in (0, count, 2 * count))
-        scatter = n.cross(y_y, y, y)  # for a constant, whose Σy² was left out, that is -(Σy)²
-        signs = Share.public(np.where(is_constant, -1, 1).tolist(), n.ring.size)
-        self._dividends = StoredShare.join([y.stored(), (signs * scatter).stored()])
-        self._divisors = StoredShare.join([n.stored(), (n * n).stored()])
+
+def _ratios(pooled: Share, is_constant: Bools) -> tuple[StoredShare, StoredShare]:
+    """The dividends and the divisors, one `Moment` after the other."""
+    n, y, y_y = pooled.split(3)
+    scatter = n.cross(y_y, y, y)  # for a constant, whose Σy² was left out, that is -(Σy)²
+    signs = Share.public(np.where(is_constant, -1, 1), n.ring.size)
+    return Share.join(y, signs * scatter).stored(), Share.join(n, n * n).stored()
 
 
 @dataclass(frozen=True)
@@ -156,11 +164,11 @@ class Standard(Statistic[Transformation, SharedMoments, ColumnParameters]):
         return SharedMoments(summaries.arranged(LocalColumns, self.needs()))
 
     def search(self, findings: Findings) -> Searching[list[ColumnParameters]]:
-        count_log4 = None if self.terms.exact else self.earlier(findings, COUNT_LOG4)
-        unscaled = Unscaled(
-            [findings[series][POWER + self.suffix] for series in self.asked], self.terms.bounds, count_log4
-        )
-        octaves = yield from self._octaves(unscaled, findings)
+        sizes = None
+        if not self.terms.exact:
+            sizes = self.earlier(findings, COUNT_LOG4), self.earlier(findings, SPREAD_LOG2 + self.suffix)
+        unscaled = Unscaled([findings[series][POWER + self.suffix] for series in self.asked], self.terms.bounds, sizes)
+        octaves = yield from self._octaves(unscaled)
         means, stds = yield from self._means_and_stds(unscaled, octaves)
 
         fitted = []
@@ -177,7 +185,7 @@ class Standard(Statistic[Transformation, SharedMoments, ColumnParameters]):
     def _levels(self, unfinished: int) -> int:
         return cheapest_levels(unfinished, COMPARISONS_PER_CANDIDATE * self.terms.candidates)
 
-    def _octaves(self, unscaled: Unscaled, findings: Findings) -> Searching[Ints]:
+    def _octaves(self, unscaled: Unscaled) -> Searching[Ints]:
         """The e with 2^e <= size < 2^(e + 1), once the size is rounded."""
 
         def ask(tree: Tree[Guesses], columns: Ints) -> _MomentAtLeast:
@@ -188,9 +196,8 @@ class Standard(Statistic[Transformation, SharedMoments, ColumnParameters]):
             gaps, resolutions = 2 * tree.states.high + 2, octaves + steps_below - TIE_GUARD
             return _MomentAtLeast(tree, unscaled, Comparisons(columns, moments, thresholds**2, gaps, resolutions))
 
-        ones = unscaled.scales.fraction
-        expected = ones if self.terms.exact else ones + self.earlier(findings, SPREAD_LOG2 + self.suffix)
-        lows, highs = np.full(len(ones), LOWEST_OCTAVE), unscaled.scales.bits + 1
+        expected = unscaled.scales.fraction + unscaled.spread_log2
+        lows, highs = np.full(len(expected), LOWEST_OCTAVE), unscaled.scales.bits + 1
         guesses = Guesses(lows, highs, expected + LIKELY_OCTAVES.start, expected + LIKELY_OCTAVES.stop)
         found = yield from to_the_end(guesses, ask, self._levels)
         return found.low
@@ -242,7 +249,7 @@ class _MomentAtLeast(Question[SharedMoments, ColumnParameters]):
             return None
         columns, moments, thresholds, gaps, resolutions = self.comparisons
         powers_of_n = np.where(moments == Moment.MEAN, 1, 2)  # in the divisor
-        bits = gaps + powers_of_n * self.unscaled.count_bits[columns]
+        bits = gaps + powers_of_n * self.unscaled.scales.count_bits[columns]
         spans = bits - resolutions.clip(min=0) - powers_of_n * self.unscaled.least_count_bits[columns]
 
         def signs_of(batch: Ints) -> Rounds[BitShare | None]:
@@ -250,7 +257,7 @@ class _MomentAtLeast(Question[SharedMoments, ColumnParameters]):
             surplus = local.surplus(columns[batch], moments[batch], thresholds[batch], primes)
             return holder.is_positive(surplus, bits[batch], np.ones(len(batch), bool), int(spans[batch].max()))
 
-        return (yield from signs_in_batches(holder, batches_by_width(spans), signs_of))
+        return (yield from signs_in_batches(holder, self.unscaled.shelves.batches_of(columns, spans), signs_of))
 
     def replayed(self, published: Sequence[ColumnParameters]) -> Bools:
         fractions = self.unscaled.scales.fraction.tolist()

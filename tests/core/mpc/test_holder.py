@@ -92,7 +92,7 @@ def test_the_sign_of_every_small_integer_is_right_whoever_deals(few_rounds):
 
 @pytest.mark.parametrize(
     ("t", "few_rounds", "most_rounds", "most_bytes"),
-    [(1, True, 2, 900), (1, False, 6, 320), (2, True, 5, 1400), (4, True, 6, 1600), (4, False, 8, 1100)],
+    [(1, True, 2, 900), (1, False, 5, 350), (2, True, 5, 1400), (4, True, 6, 1600), (4, False, 8, 1100)],
 )
 def test_a_sign_of_850_bits_keeps_to_its_rounds_and_bytes(t, few_rounds, most_rounds, most_bytes):
     parties, count, rounds = computing_parties(Committee(2 * t + 1, t)), 8, []
