@@ -22,6 +22,7 @@ from securefedyj_core.summaries.power.parameters import ColumnParameters, Method
 from securefedyj_core.summaries.power.pooled import fit_pooled
 from securefedyj_core.summaries.power.summary import Summary, summarise
 from securefedyj_core.summaries.power.transform import NamedTransform
+from securefedyj_core.upgrade import upgraded_estimator
 
 Matrix = NDArray[np.floating[Any]]  # (rows, columns), as scikit-learn has it
 
@@ -119,6 +120,9 @@ class ExpYJ(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return skl2onnx_hooks.converter(self._columns(), self.clip, getattr(self, "_markers", {}))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_estimator(state))
+
     def __sklearn_clone__(self) -> Self:
         return copy.deepcopy(self) if self._is_federated else super().__sklearn_clone__()
 
@@ -180,14 +184,13 @@ class ExpYJ(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return [ColumnParameters(Status.OPTIMUM, lam, method=self.method) for lam in lambdas.tolist()]
 
     def _fitted_column(self, index: int, lam: float) -> ColumnParameters:
-        """A pickle of the first release has neither `_methods` nor `_fitted_lambdas`."""
         status = Status(self.statuses_[index])
-        method: Method = self._methods[index] if hasattr(self, "_methods") else "yeo-johnson"
+        method = self._methods[index]
         mean, std = self.means_.item(index), self.stds_.item(index)
         if math.isnan(mean):
             return ColumnParameters(status, lam, method=method)
         pivot, shift = self._pivots.item(index), self._shifts.item(index)
-        was_set_by_hand = hasattr(self, "_fitted_lambdas") and lam != self._fitted_lambdas[index]
+        was_set_by_hand = lam != self._fitted_lambdas[index]
         if was_set_by_hand and std:
             pivot, shift = zero_of_psi(method), mean / std  # as in scikit-learn, the fitted mean and std stay
         return ColumnParameters(status, lam, mean, std, pivot, shift, method)
