@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from securefedyj_core.arrays import Bools, Floats
-from securefedyj_core.exchange import Rounds
+from securefedyj_core.exchange import Purpose, Rounds
 from securefedyj_core.mpc.adder import Adder
 from securefedyj_core.mpc.arithmetic import Arithmetic, Integers, Share
 from securefedyj_core.mpc.boolean import Boolean
@@ -14,7 +14,7 @@ from securefedyj_core.mpc.circuits import conjunction
 from securefedyj_core.mpc.finding_zero import FindingZero
 from securefedyj_core.mpc.joining import Joining
 from securefedyj_core.mpc.randomness import Bytes, Committee, StreamName, streams_of
-from securefedyj_core.mpc.residues import Ring
+from securefedyj_core.mpc.residues import Ring, ring
 
 # `_sign_terms` leaves a fraction at least 2^-(bits + 3) from 0 and from 1/2. Cutting the summands must move it by less.
 MARGIN_BITS = 3
