@@ -9,25 +9,22 @@ from prefect import Flow, flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
-from prefect.states import Completed
 
 from securefedyj.flows.deployments import CENTER_FLOW
-from securefedyj.flows.watch import CENTER_LOOK_SECONDS, Watch, end_in, on_cancellation, why_cancelled
-from securefedyj.infra.gate.failures import RedactedError, cleaning_up, redact, run_redacted
+from securefedyj.flows.watch import CENTER_LOOK_SECONDS, Watch
+from securefedyj.infra.gate.failures import RedactedError, cleaning_up, run_redacted
+from securefedyj.infra.gate.prefect_runs import end_centers_run, on_cancellation, why_cancelled
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.center import Center, admit
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.tasks.center import contribute, finalise, prepare, transform
-from securefedyj.tasks.redacted import state_after
 from securefedyj_core.errors import InputError
-
-STOPPED_BY_ANOTHER = "Stopped"  # the name of a failed state whose cause lies with another party
 
 
 def take_part(center: Center) -> None:
     if prepare(center):
         if center.job.kind == "fit":
-            while center.searching:
+            while center.protocol.searching:
                 contribute(center)
             finalise(center)
         transform(center)
@@ -42,13 +39,13 @@ def carry_out(
         center = run_redacted(lambda: admit(_reload(config_path), job), at_start.name)
     except RedactedError as refusal:
         with cleaning_up("write the audit log"):
-            AuditLog(at_start.state).append(None, "refused", reason=str(refusal))
+            AuditLog(at_start.state).append(None, "refused", reason=refusal.full_text)
         raise
     try:
         with watch(center):
             take_part(center)
     except BaseException as error:
-        failure = redact(error, center.name)
+        failure = center.redact(error)
         center.abandon(failure)
         raise failure from None
 
@@ -63,11 +60,8 @@ def center_flow(config_path: Path) -> Flow[..., Any]:
         try:
             carry_out(at_start, config_path, job, _watch_own_run)
         except RedactedError as failure:
-            state = state_after(failure)
-            if state.is_failed() and failure.party != at_start.name:
-                state.name = STOPPED_BY_ANOTHER
-            return end_in(state)
-        return end_in(Completed())
+            return end_centers_run(at_start.name, failure)
+        return end_centers_run(at_start.name, None)
 
     return run_job
 

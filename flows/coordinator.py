@@ -13,14 +13,13 @@ from securefedyj.flows import jobs
 from securefedyj.flows.artifacts import show_result
 from securefedyj.flows.dispatch import Dispatcher
 from securefedyj.flows.recipes import RecipeParameter, find_recipe
-from securefedyj.flows.watch import end_in, on_cancellation
 from securefedyj.infra.gate.failures import RedactedError, run_redacted
 from securefedyj.infra.gate.notices import Presence
+from securefedyj.infra.gate.prefect_runs import end_in, on_cancellation, state_after
 from securefedyj.infra.site.config import CoordinatorConfig, coordinator_path
 from securefedyj.infra.site.coordinator import MAX_JOB_BYTES
 from securefedyj.parameters import Parameters
 from securefedyj.recipe import RecipeSource
-from securefedyj.tasks.redacted import state_after
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.identity import COORDINATOR
 from securefedyj_core.recipe.document import RecipeDocument

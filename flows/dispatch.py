@@ -16,14 +16,13 @@ from prefect.exceptions import ObjectNotFound, Pause
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Cancelling, Completed, Crashed
 
-from securefedyj.flows.center import STOPPED_BY_ANOTHER
 from securefedyj.flows.deployments import CENTER_FLOW, deployment_name
-from securefedyj.flows.watch import COORDINATOR_LOOK_SECONDS, STOPPED, Watch, read_runs, why_cancelled
+from securefedyj.flows.watch import COORDINATOR_LOOK_SECONDS, Watch, read_runs
 from securefedyj.infra.gate.failures import RedactedError
+from securefedyj.infra.gate.prefect_runs import STOPPED, STOPPED_BY_ANOTHER, SUSPENDED, why_cancelled
 from securefedyj.infra.site.config import CoordinatorConfig
 from securefedyj.infra.site.coordinator import Coordinator
 from securefedyj.infra.site.prefect_probes import advice_on_size
-from securefedyj.tasks.redacted import SUSPENDED
 from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from securefedyj.flows.dispatch import Dispatcher
-from securefedyj.infra.gate.failures import redact
 from securefedyj.infra.gate.notices import Presence
 from securefedyj.infra.progress import progress
 from securefedyj.infra.site.application import check_same_terms
@@ -42,7 +41,7 @@ def _search_and_commit(dispatcher: Dispatcher, coordinator: Coordinator) -> Publ
     columns, parties = len(coordinator.protocol.plan.names), len(coordinator.roster.centers)
     dispatcher.say(f"Fitting {columns:,} columns with {parties} parties, as version {version}.")
     with progress(dispatcher.say) as show:
-        while coordinator.searching:
+        while coordinator.protocol.searching:
             combine(coordinator)
             show(coordinator.protocol.progress, f"Iteration {coordinator.protocol.iterations}")
         fitted = publish(coordinator)
@@ -136,7 +135,7 @@ def _job(dispatcher: Dispatcher, **terms: Any) -> Iterator[Coordinator]:
             dispatcher.start(coordinator)
             yield coordinator
         except BaseException as error:
-            failure = coordinator.abandon(redact(error, coordinator.name))
+            failure = coordinator.abandon(coordinator.redact(error))
             dispatcher.close(failure)
             if isinstance(error, Exception):
                 raise failure from None

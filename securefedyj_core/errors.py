@@ -7,14 +7,15 @@ from contextlib import contextmanager
 class SecureFedYJError(Exception):
     """A failure whose message names the cause and the fix.
 
-    The message may leave the center, so it never holds a data value, a row number or a row count.
-    Those go in `detail`, which is written to the center's own log and nowhere else.
+    A center's own log gets all of it. Others get the message's fixed phrases and the names that the job has made
+    public, with a blank for all else: see infra/gate/phrases.py. So values and counts belong in `detail`.
     `party` is the member to ask, where one is known. The text starts with it.
+    `public` lists further parts of the message that follow from no table. Only trusted files may give it.
     """
 
-    def __init__(self, message: str, detail: str = "", *, party: str | None = None) -> None:
+    def __init__(self, message: str, detail: str = "", *, party: str | None = None, public: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.message, self.detail, self.party = message, detail, party
+        self.message, self.detail, self.party, self.public = message, detail, party, public
 
     def __str__(self) -> str:
         return self.message if self.party is None else f"{self.party}: {self.message}"

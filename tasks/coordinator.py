@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from securefedyj.infra.gate.prefect_runs import redacted_task
 from securefedyj.infra.site.coordinator import Coordinator
-from securefedyj.tasks.redacted import redacted_task
 from securefedyj_core.protocol.confirmation import Obstacle
 from securefedyj_core.recipe.fitted import FittedRecipe
 
@@ -14,10 +14,10 @@ def agree(coordinator: Coordinator) -> dict[str, Obstacle]:
     return coordinator.prepare()
 
 
-@redacted_task("combine {party.iteration}")
+@redacted_task("combine {iteration}")
 def combine(coordinator: Coordinator) -> None:
     """Dispatch one expYJ iteration, and reveal its signs from the parties' shares."""
-    coordinator.iterate()
+    coordinator.mailbox.run(coordinator.protocol.iterate())
 
 
 @redacted_task("publish parameters")

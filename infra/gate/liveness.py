@@ -14,6 +14,7 @@ from typing import Self
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
+from securefedyj.infra.gate.failures import Failure
 from securefedyj.infra.storage.s3 import Oversized, S3Store
 from securefedyj_core.errors import Cancellation, ProtocolError, SecureFedYJError
 from securefedyj_core.protocol import wire
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 
 SIGN_OF_LIFE = "status"  # the object's name, in every release
 MAX_SIGN_BYTES = 1 << 16
-MAX_LAST_WORD = 4000  # characters
 LONGEST_BEAT = 30.0  # seconds between signs of life
 LAST_PATIENCE = 10.0  # seconds for which a request is tried again once the job has ended
 _NEVER = (0, -math.inf)
@@ -55,23 +55,11 @@ class JobFolder:
             raise wire.refusal(self.names[sender], name, f"it is oversized. {wire.RETRY}") from None
 
 
-class LastWord(Record):
-    """Why a party stopped. It may only be passing on the fault of another `party`."""
-
-    party: str
-    message: str
-
-    @classmethod
-    def of(cls, failure: SecureFedYJError, speaker: str) -> Self:
-        message = failure.message[:MAX_LAST_WORD].encode(errors="replace").decode()
-        return cls(party=failure.party or speaker, message=message)
-
-
 class SignOfLife(Record):
     beat: int
     step: int
     posted: tuple[str, ...]  # the names of the messages that the party has posted in this step
-    last_word: str = Field(pattern="^([0-9a-f]{2})*$")  # a concealed `LastWord`, in hexadecimal; or empty
+    last_word: str = Field(pattern="^([0-9a-f]{2})*$")  # a concealed `Failure`, in hexadecimal; or empty
     cancelled: bool
 
     def has_posted(self, step: int, name: str) -> bool:
@@ -105,17 +93,13 @@ class Heartbeat:
         last_step, names = self._posted
         self._posted = (step, (*names, name) if step == last_step else (name,))
 
-    def post(self, folder: JobFolder, failure: SecureFedYJError | None = None) -> None:
-        me = self._session.me
-        concealed = b""
-        if failure:
-            concealed = self._session.conceal(LastWord.of(failure, folder.names[me]).model_dump_json().encode())
+    def post(self, folder: JobFolder, failure: Failure | None = None, cancelled: bool = False) -> None:
+        concealed = self._session.conceal(failure.model_dump_json().encode()) if failure else b""
         self._beats += 1
         step, posted = self._posted
-        cancelled = isinstance(failure, Cancellation)
         sign = SignOfLife(beat=self._beats, step=step, posted=posted, last_word=concealed.hex(), cancelled=cancelled)
         message = wire.seal(self._key, self._context, sign.model_dump_json().encode())
-        folder.store.put(folder.path(me, SIGN_OF_LIFE), message)
+        folder.store.put(folder.path(self._session.me, SIGN_OF_LIFE), message)
         self._session.bytes_sent += len(message)
 
     def _beat(self) -> None:
@@ -168,8 +152,7 @@ class Lookout:
         text = self._session.uncover(party, bytes.fromhex(sign.last_word))
         if text is None:
             return kind("stopped the job. Its own log says why.", party=name)
-        last_word = LastWord.parse(text, f"The last word of {name}")
-        return kind(last_word.message, party=last_word.party)
+        return Failure.parse(text, f"The last word of {name}").worded(kind)
 
 
 def silence(names: list[str], deadline: float) -> ProtocolError:
@@ -179,4 +162,5 @@ def silence(names: list[str], deadline: float) -> ProtocolError:
         f"no sign of life for {deadline:g} s{also}. "
         "Check that it is running and reaches Prefect and the mailbox, or raise the deadline; then retry.",
         party=first,
+        public=[f"{deadline:g}"],
     )

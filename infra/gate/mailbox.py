@@ -4,26 +4,33 @@ A message is written once, and found by polling. A party that waits also reads t
 that it waits for, and of the coordinator: it stops when one of them has stopped or has fallen silent.
 """
 
+import json
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from securefedyj.infra.gate.failures import Failure
 from securefedyj.infra.gate.liveness import Heartbeat, JobFolder, Lookout, silence
+from securefedyj.infra.gate.notices import RECEIPT_BYTES, Briefing, Outcome, Presence, Receipt, Vote
+from securefedyj.infra.gate.phrases import texts_in
 from securefedyj.infra.storage.s3 import S3Store
-from securefedyj_core.errors import ProtocolError, SecureFedYJError
+from securefedyj_core.errors import Cancellation, ProtocolError, SecureFedYJError, blamed_on
 from securefedyj_core.exchange import Exchange, Inbox, Purpose, Rounds, T
 from securefedyj_core.protocol import relay, wire
 from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.session import Round, Session
 
 log = logging.getLogger(__name__)
+
+FromCenter = TypeVar("FromCenter", Presence, Vote, Receipt)
+FromCoordinator = TypeVar("FromCoordinator", Briefing, Outcome)
 
 LINGER = 10.0  # seconds that a last word stays, if the coordinator does not show that it has read it
 LINGER_PAUSE = 0.5
@@ -101,6 +108,7 @@ class Mailbox:
         self._heartbeat = Heartbeat(folder, session, job, key)
         self._lookout = Lookout(session, job)
 
+        self._known_to_all = [job.model_dump_json().encode(), session.roster.model_dump_json().encode()]
         self._interruption: SecureFedYJError | None = None
         self._spent: dict[str, int] = {}  # the sizes of this party's shares in the mailbox, by path
         self._post_seconds: deque[float] = deque([0.0], maxlen=POSTS_TIMED)
@@ -126,6 +134,32 @@ class Mailbox:
             inbox = None  # a wide round's payloads are large, and would be held through the next
             inbox = self._carry(exchange)
 
+    def tell_coordinator(self, notice: Presence | Vote | Receipt) -> None:
+        text = notice.model_dump_json().encode().ljust(RECEIPT_BYTES)
+        self._carry(Exchange(Purpose.NOTICE, {}, {self._coordinator: text}))
+
+    def hear_centers(self, kind: type[FromCenter]) -> dict[str, FromCenter]:
+        inbox = self._carry(Exchange(Purpose.NOTICE, dict.fromkeys(self._session.others)))
+        notices = {}
+        for center in self._session.others:
+            with blamed_on(self._names[center]):
+                notices[self._names[center]] = kind.parse(bytes(inbox[center]), f"its {kind.__name__.lower()}")
+        return notices
+
+    def announce(self, notice: Briefing | Outcome) -> None:
+        self._carry(Exchange(Purpose.NOTICE, {}, broadcast=notice.model_dump_json().encode()))
+
+    def hear_coordinator(self, kind: type[FromCoordinator]) -> FromCoordinator:
+        inbox = self._carry(Exchange(Purpose.NOTICE, {self._coordinator: None}))
+        return kind.parse(bytes(inbox[self._coordinator]), f"The coordinator's {kind.__name__.lower()}")
+
+    def public_names(self) -> Iterator[str]:
+        """Every text in the job, in the roster, and in the notices that this party has heard or told to all."""
+        yield f"{self._job.max_abs:g}"
+        for document in self._known_to_all:
+            with suppress(ValueError):
+                yield from texts_in(json.loads(document))
+
     def interrupt(self, reason: SecureFedYJError) -> None:
         """From another thread: make the next `check` raise, also within a request that is being retried."""
         self._interruption = self._interruption or reason
@@ -138,8 +172,9 @@ class Mailbox:
         """Stop the signs of life and, after a failure, tell everyone why."""
         self._heartbeat.stop()
         if failure:
+            coded = Failure.of(failure, self._names[self._session.me], self.public_names())
             with suppress(SecureFedYJError):
-                self._heartbeat.post(self._folder_at_the_end, failure)
+                self._heartbeat.post(self._folder_at_the_end, coded, cancelled=isinstance(failure, Cancellation))
 
     def withdraw(self) -> None:
         """After a failure, a center deletes its own messages: the coordinator may be gone, or have swept already."""
@@ -162,6 +197,7 @@ class Mailbox:
             log.warning("Messages are left for a later job, or for the bucket's expiry rule: %s", error)
 
     def _carry(self, exchange: Exchange) -> Inbox:
+        self.check()
         me = self._session.me
         this_round = self._session.send(exchange)
         if this_round.message is not None:
@@ -176,6 +212,8 @@ class Mailbox:
             messages = self._read_bundle(this_round, by_relay.party)
         inbox = self._session.receive(exchange, messages)
 
+        if exchange.purpose is Purpose.NOTICE:
+            self._known_to_all += [bytes(notice) for notice in (exchange.broadcast, *inbox.values()) if notice]
         if exchange.purpose is Purpose.OPEN and sum(self._spent.values()) > PRUNE_BYTES:
             self._folder.store.delete(list(self._spent))  # whoever has opened its share has read all of these
             self._spent.clear()
@@ -185,7 +223,7 @@ class Mailbox:
         path = self._folder.path(self._session.me, name)
         started = time.monotonic()
         if not self._folder.store.put_new(path, message):
-            raise ProtocolError(f'its message "{name}" was written by someone else. {wire.RETRY}')
+            raise ProtocolError(f'its message "{name}" was written by someone else. {wire.RETRY}', public=[name])
         self._post_seconds.append(time.monotonic() - started)
         if purpose in (Purpose.POOL, Purpose.SHARES):
             self._spent[path] = len(message)

@@ -3,11 +3,12 @@
 from typing import Literal, Self
 
 from securefedyj.infra.gate.certificate import Certificate, Sha256, Signature
+from securefedyj.infra.gate.phrases import Wording
 from securefedyj_core.protocol.identity import Name
 from securefedyj_core.protocol.session import Session
 from securefedyj_core.records import JobId, Record, Versioned
 
-RECEIPT_BYTES = 512  # a receipt is padded to this, so that its length does not follow its counts
+RECEIPT_BYTES = 512  # a center's notices are padded to this, so that a receipt's length does not follow its counts
 
 Settlement = Literal["completed", "undone"]
 
@@ -82,4 +83,4 @@ class Receipt(Record):
     traffic: Traffic
     served: Served | None = None
     settlement: Settlement | None = None  # of an earlier job's promise
-    warnings: tuple[str, ...] = ()  # only under the policy's `tell_warnings`
+    warnings: tuple[Wording, ...] = ()  # only under the policy's `tell_warnings`

@@ -5,29 +5,26 @@ import logging
 import threading
 from collections.abc import Mapping
 from enum import Enum, auto
-from typing import Any, TypeVar
+from typing import Any
 
 from securefedyj.infra.gate.certificate import Certificate, Statement, sha256
-from securefedyj.infra.gate.failures import RedactedError
+from securefedyj.infra.gate.failures import RedactedError, redact
+from securefedyj.infra.gate.mailbox import Mailbox
 from securefedyj.infra.gate.notices import Briefing, Outcome, Presence, Receipt, Served, VersionToApply, Vote
 from securefedyj.infra.site.commit import PreparedCommit, Write, writing
 from securefedyj.infra.site.config import CoordinatorConfig
-from securefedyj.infra.site.history import run_record
-from securefedyj.infra.site.job import SiteJob
+from securefedyj.infra.site.history import History, run_record
 from securefedyj.infra.site.recovery import settle_own_promise
-from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError, blamed_on, listed
-from securefedyj_core.exchange import Exchange, Purpose, Rounds
+from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError, listed
 from securefedyj_core.privacy.noise import require_opendp
 from securefedyj_core.protocol.confirmation import Obstacle
 from securefedyj_core.protocol.job import Job
+from securefedyj_core.protocol.participant import Participant
 from securefedyj_core.protocol.session import MAX_NOTICE_BYTES
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.stored import encode
-from securefedyj_core.records import Record
 
 log = logging.getLogger(__name__)
-
-R = TypeVar("R", bound=Record)
 
 MAX_JOB_BYTES = 500_000  # a Prefect server takes 512 KiB of parameters
 MAX_SENT_PARAMETERS_BYTES = MAX_NOTICE_BYTES * 3 // 4  # quoting them in a briefing adds up to a quarter
@@ -40,14 +37,17 @@ class _Phase(Enum):
     ANNOUNCED = auto()
 
 
-class Coordinator(SiteJob):
+class Coordinator:
     def __init__(self, config: CoordinatorConfig, **terms: Any) -> None:
         roster, key = config.identity()
         defaults = {"deadline": config.deadline, "max_abs": config.max_abs, "candidates": config.candidates}
         job = Job.new(roster=roster.fingerprint, **(defaults | terms))
         if job.privacy and job.kind == "fit":
             require_opendp()
-        super().__init__(config, roster, key, job)
+        self.name, self.roster, self.job, self._key = config.name, roster, job, key
+        self.history = History(config.state)
+        self.protocol = Participant(roster, config.name, key, job)
+        self.mailbox = Mailbox(config.mailbox.store(job.deadline), self.protocol.session, job, key)
         self.signed_job = job.sign(key)
         if len(json.dumps(self.signed_job)) > MAX_JOB_BYTES:
             raise InputError(
@@ -88,22 +88,19 @@ class Coordinator(SiteJob):
     def brief(self, has_turn: bool = True, reused_terms: Mapping[str, Any] | None = None) -> None:
         """Meet the centers, and tell them how the dataset's last job ended and which parameters to apply."""
         self.mailbox.run(self.protocol.connect())
-        self.presences = self._hear_centers(Presence)
+        self.presences = self.mailbox.hear_centers(Presence)
         self._check_dataset_exists()
         briefing = Briefing(
             has_turn=has_turn,
             last_outcome=self.history.outcome(self._dataset) if self.job.dataset and has_turn else None,
             application=self._application(self.job.version, reused_terms) if self.job.version else None,
         )
-        self.mailbox.run(_announce(briefing))
+        self.mailbox.announce(briefing)
 
     def prepare(self) -> dict[str, Obstacle]:
         """Follow the centers as they agree on the fit. Returns those that it waits for, and why."""
         self.mailbox.run(self.protocol.declare(None))
         return self.mailbox.run(self.protocol.confirm())
-
-    def iterate(self) -> None:
-        self.mailbox.run(self.protocol.iterate())
 
     def finalise(self) -> FittedRecipe:
         fitted = self.protocol.fitted()
@@ -112,14 +109,14 @@ class Coordinator(SiteJob):
 
     def await_votes(self) -> Outcome:
         """Wait until every center's features are ready. Returns what is then to be committed."""
-        votes = self._hear_centers(Vote)
+        votes = self.mailbox.hear_centers(Vote)
         if self.job.version:
             certificate = self.history.certificate(self.job.version)
             self._newcomers = [name for name in self._holders() if votes[name].sits_out]
             if self._newcomers == self._holders():
                 raise InputError(f"no center that offers the dataset had a part in {self.job.version}. Fit again.")
         else:
-            certificate = self._certify(self._statement(self._parameters_file), votes)
+            certificate = self._certify(Statement.of(self.job, self.protocol.plan_digest, self._parameters_file), votes)
             self._promise(certificate.statement)
         return Outcome(
             format_version=Outcome.NEWEST_VERSION,
@@ -138,7 +135,7 @@ class Coordinator(SiteJob):
                 self._phase = _Phase.COMMITTING
             self.history.record_outcome(outcome)
         with writing(Write.ANNOUNCE):
-            self.mailbox.run(_announce(outcome))
+            self.mailbox.announce(outcome)
         self._phase = _Phase.ANNOUNCED
         settle_own_promise(self.history, self._dataset)
         self.finish()
@@ -160,7 +157,10 @@ class Coordinator(SiteJob):
 
     def finish(self) -> None:
         """Wait for every center's last word."""
-        self.receipts = self._hear_centers(Receipt)
+        self.receipts = self.mailbox.hear_centers(Receipt)
+
+    def redact(self, error: BaseException) -> RedactedError:
+        return redact(error, self.name)
 
     def abandon(self, failure: RedactedError) -> RedactedError:
         """Never raises. A last word tells the centers to drop their promises, so none follows a commit."""
@@ -171,7 +171,7 @@ class Coordinator(SiteJob):
         version = self.job.version or self.job.id
         sequel = f"Version {version} is committed: the next job, or `securefedyj check`, completes it at every center."
         kind = SecureFedYJError if failure.is_cancellation else failure.kind
-        return RedactedError(kind, f"{failure.message} {sequel}", failure.party)
+        return RedactedError(kind(f"{failure.message} {sequel}", party=failure.party), failure.full_text)
 
     def _may_have_committed(self) -> bool:
         """The record decides, since a write can fail after it has landed."""
@@ -265,17 +265,6 @@ class Coordinator(SiteJob):
         if others:
             message += f" The features differ at {', '.join(others)} too."
         raise InputError(f"{message} Fit or apply again, which brings every center into line.", party=first)
-
-    def _hear_centers(self, kind: type[R]) -> dict[str, R]:
-        notices = {}
-        for name, text in self.mailbox.run(self.protocol.tell_coordinator()).items():
-            with blamed_on(name):
-                notices[name] = kind.parse(text, f"its {kind.__name__.lower()}")
-        return notices
-
-
-def _announce(notice: Record) -> Rounds[None]:
-    yield Exchange(Purpose.NOTICE, {}, broadcast=notice.model_dump_json().encode())
 
 
 def _difference(served: Served | None, expected: Served | None) -> str:

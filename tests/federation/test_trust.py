@@ -71,9 +71,9 @@ def run_pass(*arguments):
 dataset.run_pass = run_pass
 """
 NO_GUARD = """
-import securefedyj.tasks.redacted as stage
-stage._Attempt.__call__ = lambda attempt: attempt._work()
-stage.logging.getLogger("prefect.task_runs").filters.clear()
+import traceback
+import securefedyj.infra.gate.failures as failures
+failures.Failure.worded = lambda failure, kind: kind(traceback.format_exc())
 """
 
 

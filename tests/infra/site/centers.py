@@ -1,24 +1,19 @@
 """Centers with their real configuration, state and guards, over a mailbox in memory. Nothing is published."""
 
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import tomlkit
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from threadpoolctl import threadpool_limits
 
 import securefedyj
-from securefedyj.infra.data.dataset import Dataset
-from securefedyj.infra.data.features import Staging
 from securefedyj.infra.gate import keys
 from securefedyj.infra.gate.policy import Policy
+from securefedyj.infra.site.center import Center
 from securefedyj.infra.site.config import CenterConfig
-from securefedyj.infra.site.contribution import Contribution
 from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.templates import init_site
-from securefedyj.infra.storage.folders import LocalStore
 from securefedyj_core.protocol.identity import COORDINATOR, Member, Roster
 from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.participant import Participant
@@ -57,6 +52,12 @@ class _Mailbox:
     def run(self, steps):
         return self._meeting.run(self._party, steps)
 
+    def public_names(self):
+        return ()
+
+    def check(self):
+        pass
+
 
 class Centers:
     def __init__(self, folder, **policy):
@@ -92,7 +93,9 @@ class Centers:
         *members, coordinator = (Member.of(name, key) for name, key in site_keys.items())
         roster = Roster.of(coordinator, members)
         job = Job.new(kind="fit", roster=roster.fingerprint, dataset=dataset, **terms)
-        participants = [Participant(roster, name, key, job) for name, key in site_keys.items()]
+        centers = {name: Center(config, roster, site_keys[name], job) for name, config in configs.items()}
+        participants = [center.protocol for center in centers.values()]
+        participants.append(Participant(roster, COORDINATOR, site_keys[COORDINATOR], job))
         meeting = _Meeting(participants)
 
         def take_part(party):
@@ -101,7 +104,7 @@ class Centers:
                 mailbox.run(participant.connect())
                 if participant.is_coordinator:
                     return self._coordinate(participant, mailbox)
-                return self._contribute(configs[participant.name], participant, mailbox)
+                return self._contribute(centers[participant.name], mailbox)
             except threading.BrokenBarrierError:
                 return None  # another party raises the cause
             except BaseException:
@@ -126,27 +129,27 @@ class Centers:
             mailbox.run(participant.iterate())
         return securefedyj.Parameters(participant.fitted())
 
-    def _contribute(self, config, participant, mailbox):
-        warnings = self.warnings[config.name] = []
-        events = self.events[config.name] = []
-        contribution = Contribution(
-            config, participant, mailbox, lambda event, **_: events.append(event), warnings.extend
-        )
-        contribution.check_terms()
-        settings = config.datasets.get(participant.job.dataset)
-        with tempfile.TemporaryDirectory(dir=self.folder) as spool:
-            spool, job = Path(spool), participant.job
-            dataset = settings and Dataset(settings, settings.store("input"), spool, lambda: None, job)
-            contribution.declare(dataset)
-            if not contribution.begin():
-                return
-            while participant.searching:
-                contribution.iterate()
-            self.opened = securefedyj.Parameters(participant.fitted())
-            with contribution.checking_own_rows():
-                self.before_writing(config.name)
-                if dataset:
-                    dataset.transform(participant.fitted(), Staging(LocalStore(spool), job.dataset, job.id))
+    def _contribute(self, center, mailbox):
+        def record(event, **_):
+            if event not in ("read", "warning"):
+                events.append(event)
+
+        def write_features(*arguments):
+            self.before_writing(center.name)
+            Center._write_features(center, *arguments)
+
+        events = self.events[center.name] = []
+        self.warnings[center.name] = center._warnings
+        center.mailbox, center._record, center._write_features = mailbox, record, write_features
+        try:
+            if center.prepare_to_fit():
+                while center.protocol.searching:
+                    center.iterate()
+                center.finalise()
+                self.opened = securefedyj.Parameters(center.protocol.fitted())
+                center.stage()
+        finally:
+            center._remove_working_copy()
 
     def before_writing(self, name):
         pass

@@ -1,27 +1,44 @@
 """Whether a center takes part in one fit, by all that it remembers of earlier ones.
 
-assess -> [all confirm] -> charge -> [the fit] -> lock, if the center's own rows contradict it
+approves_terms -> [all declare] -> assess -> [all confirm] -> charge -> [the fit] -> lock_if_contradicted
 """
 
 from collections.abc import Callable
 from functools import partial
 
+from securefedyj.infra.data.checking import stops_in
 from securefedyj.infra.data.dataset import Dataset
 from securefedyj.infra.gate import keys
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.allowance import Allowance
 from securefedyj.infra.site.guards.approvals import Approvals, Concern, DatasetRequest
+from securefedyj.infra.site.guards.ledger import Ledger
 from securefedyj.infra.site.guards.refit import FittedTables, RefitGuard, SketchedTable
 from securefedyj.infra.site.guards.state import Counters, keyed_hash
 from securefedyj.infra.site.guards.upgrade import changed_by_older_hashes, upgrade_state
-from securefedyj_core.errors import InputError, PolicyError
+from securefedyj.infra.site.rehearsal import check_terms
+from securefedyj_core.errors import ContradictedFit, InputError, PolicyError
 from securefedyj_core.protocol.confirmation import Confirmation, Obstacle
+from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.participant import Participant
 from securefedyj_core.protocol.stops import Checked
 from securefedyj_core.recipe.roles import is_an_id
 
 
-class Gate:
+def approves_terms(config: CenterConfig, job: Job) -> bool:
+    """Before any data are read. Raises if the policy forbids the job, and asks the operator where it wants approval."""
+    check_terms(config.policy, job)
+    if job.dataset not in config.datasets:
+        return True
+    Ledger(config.state, config.datasets[job.dataset].population, config.policy).check(job.privacy)
+    request, approvals = DatasetRequest.of(job.dataset, job), Approvals(config.state)
+    if not request.needs_approval(config.policy) or approvals.find(request):
+        return True
+    approvals.ask(request, request.concerns)
+    return False
+
+
+class FitGuard:
     def __init__(self, config: CenterConfig, participant: Participant, dataset: Dataset) -> None:
         self._config, self._policy = config, config.policy
         self._participant, self._job = participant, participant.job
@@ -68,20 +85,32 @@ class Gate:
         """All is on disk before the first share leaves, so that a kill forgets nothing."""
         if result in self._allowance.results_with(self._mark):
             self._approvals.stop_waiting(self._request)
-            return
+        else:
+            self._count_new(result)
+        ledger = Ledger(self._config.state, self._dataset.config.population, self._policy)
+        ledger.charge(self._job.id, self._job.dataset, self._job.privacy)
+
+    def lock_if_contradicted(self, error: BaseException) -> bool:
+        """After `error` has stopped the writing of the features. Whoever steered the fit could also have caused that.
+
+        A center that makes up its table can steer a fit towards the others' values, but needs several for that.
+        """
+        is_own = isinstance(error, ContradictedFit) and error.party in (None, self._participant.name)
+        if self._job.privacy or not (is_own or stops_in(self._dataset.table, self._participant.fitted())):
+            return False
+        if self._policy.most_fits:
+            self._allowance.set_lock(self._table)
+        if self._refit:
+            self._refit.allow_mending()
+        return True
+
+    def _count_new(self, result: str) -> None:
         if self._refit:
             self._refit.record()
         self._allowance.count_result(self._terms, self._mark, result, self._is_approved)
         self._approvals.use(self._request)
         if self._table:
             self._allowance.set_lock(None)
-
-    def lock(self) -> None:
-        """A center that makes up its table can steer a fit towards the others' values, but needs several for that."""
-        if self._policy.most_fits:
-            self._allowance.set_lock(self._table)
-        if self._refit:
-            self._refit.allow_mending()
 
     def _read(self, read: Callable[[], Checked]) -> Checked:
         if self._job.privacy:  # it says nothing of its values

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from securefedyj.infra.site.audit import AuditLog
-from securefedyj.infra.site.contribution import Contribution
+from securefedyj.infra.site.center import Center
 from securefedyj_core.errors import ContradictedFit, InputError, PolicyError, SuspectValues
 from tests.infra.site.centers import DECLINED, Centers
 
@@ -141,12 +141,12 @@ def test_a_fit_between_two_centers_is_approved_once_for_that_partner(tmp_path, a
 
 
 def test_a_fit_that_fails_after_its_first_bits_counts(tmp_path, monkeypatch):
-    def fail(contribution):
+    def fail(center):
         raise OSError("the power went")
 
     centers = Centers(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(Contribution, "record_opened", fail)
+        patch.setattr(Center, "_record_opened", fail)
         with pytest.raises(OSError, match="power"):
             centers.fit(tables())
     assert centers.fit(tables(), candidates=64, columns=["x"]) != DECLINED

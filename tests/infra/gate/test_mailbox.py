@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import pytest
 
+from securefedyj.infra.gate import mailbox as mailbox_module
 from securefedyj.infra.gate.mailbox import Mailbox, sweep_job
 from securefedyj.infra.local.stack import LocalStack
-from securefedyj.infra.storage import mailbox as mailbox_module
 from securefedyj.infra.storage.s3 import S3Access
 from securefedyj_core.errors import Cancellation, PolicyError, ProtocolError, SecureFedYJError
 from securefedyj_core.protocol import relay
@@ -52,7 +52,7 @@ def mailboxes(bucket, proxy):
     store, made = replace(bucket, access=S3Access(endpoint_url=proxy.url)), []
 
     def make(centers=3, deadline=30):
-        job = Job.new(kind="check", roster="any", deadline=deadline)
+        job = Job.new(kind="check", roster="any", columns=["hiv"], deadline=deadline)
         boxes = [Mailbox(store, session, job, session._key) for session in new_sessions(centers, None, job.digest)]
         made.extend(boxes)
         return boxes
@@ -122,12 +122,12 @@ def test_a_crowd_fetches_bundles_but_reads_large_messages_from_their_senders(mai
 def test_everyone_hears_who_stopped_and_why_but_the_mailbox_does_not(mailboxes, bucket, kind, heard_as):
     def refuse(me):
         if me == 1:
-            raise kind('column "hiv" is protected.', "row 17")
+            raise kind('column "hiv" holds "Zebediah".', "row 17")
 
     boxes = mailboxes()
     first, _, third, coordinator = everyone(boxes, before_computing=refuse)
     for error in (first, third, coordinator):
-        assert (type(error), error.party, error.message) == (heard_as, "c1", 'column "hiv" is protected.')
+        assert (type(error), error.party, error.message) == (heard_as, "c1", 'column "hiv" holds "…".')
     stored = b"".join(bucket.get(key) for key in bucket.keys(""))
     assert b"hiv" not in stored and b"hiv".hex().encode() not in stored
 
