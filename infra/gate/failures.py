@@ -77,6 +77,7 @@ def _logged(error: BaseException) -> SecureFedYJError:
         log.log(logging.INFO if isinstance(error, Cancellation) else logging.ERROR, "%s %s", error, error.detail)
         return error
     if not isinstance(error, Exception):
+        log.info("The job was stopped by %r.", error)
         return Cancellation("it was stopped.")
     log.error("An error stopped the job.", exc_info=error)
     if isinstance(error, OSError) and error.errno in _DISK_FAULTS:

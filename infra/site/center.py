@@ -141,9 +141,8 @@ class Center:
         else:
             self._guard = FitGuard(self._config, self.protocol, self._dataset)
         if waiting := self._confirm(self._guard.assess(self._read) if self._guard else Confirmation()):
-            self._record(
-                "refused" if self.name in waiting else "declined", reason=in_words(waiting), centers=[*waiting]
-            )
+            event = "refused" if self.name in waiting else "declined"
+            self._record(event, reason=in_words(waiting), centers=list(waiting))
             return False
         if self._guard and self._dataset and self.protocol.confirmed:
             self._guard.charge(self.protocol.confirmed.result)
