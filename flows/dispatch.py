@@ -22,7 +22,7 @@ from securefedyj.infra.gate.failures import RedactedError
 from securefedyj.infra.gate.prefect_runs import STOPPED, STOPPED_BY_ANOTHER, SUSPENDED, why_cancelled
 from securefedyj.infra.site.config import CoordinatorConfig
 from securefedyj.infra.site.coordinator import Coordinator
-from securefedyj.infra.site.prefect_probes import advice_on_size
+from securefedyj.infra.site.probes import advice_on_size
 from securefedyj_core.errors import Cancellation, InputError, ProtocolError, SecureFedYJError
 
 log = logging.getLogger(__name__)

@@ -30,7 +30,7 @@ from prefect.states import Crashed, Failed, Pending
 
 from securefedyj.flows.deployments import READY_SECONDS, parameters_of, register
 from securefedyj.infra.site.config import READY
-from securefedyj.infra.site.prefect_probes import advice
+from securefedyj.infra.site.probes import advice
 from securefedyj_core.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.declaration import Count
 from securefedyj_core.records import Record
+from securefedyj_core.upgrade import RETIRED_RULES
 
 MAX_CHANGED_ROWS = 10_000  # what the refit guard's sketch can count
-RETIRED_RULES = ("least_distinct", "most_digits")  # older files state them. Rounding and approval now do their work
 ONE_PERSON = {"approval": "none", "tell_warnings": True}  # who holds all the tables, and asked for the fit
 
 # The rules that a center should have, each with what can happen without it.

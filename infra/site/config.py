@@ -11,8 +11,8 @@ from securefedyj.infra.data.dataset import DatasetConfig
 from securefedyj.infra.gate import keys
 from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.storage.files import load_toml
-from securefedyj.infra.storage.locations import LocalPath, s3_store
-from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Store
+from securefedyj.infra.storage.folders import LocalPath
+from securefedyj.infra.storage.s3 import PATIENCE, S3Access, S3Store, s3_store
 from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.identity import COORDINATOR, Member, Name, Roster

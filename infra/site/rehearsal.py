@@ -38,12 +38,6 @@ def begin_rehearsal(rows: Mapping[str, TableRows], request: Request, max_abs: fl
     return simulation
 
 
-def rehearse_agreement(rows: Mapping[str, TableRows], request: Request, max_abs: float, policy: Policy) -> None:
-    """Refuse now what real centers would refuse before their first pass."""
-    with refusals_explained(request):
-        _simulation(rows, request, max_abs, policy).agree(rows, rules_of(policy))
-
-
 @contextmanager
 def refusals_explained(request: Request) -> Iterator[None]:
     """A center's refusal names its rule. Whoever holds all the tables also hears how to do without the rule."""
