@@ -30,6 +30,11 @@ class Agreement:
     centers: tuple[str, ...]  # those with data
     counters: dict[str, int]  # for each of them, the highest count of fits that any member remembers
 
+    def with_labels(self, plan: Plan) -> "Agreement":
+        """`plan` is its own, with the labels that the fit has found. They name features, which may now clash."""
+        _check_plan(plan, self.selection)
+        return replace(self, plan=plan)
+
 
 def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreement:
     declared = {name: Declaration.parse(text, f"The declaration of {name}") for name, text in statements.items()}
@@ -80,6 +85,19 @@ def select_for(request: Request, offers: Mapping[str, DeclaredColumns]) -> Selec
     offers = {name: declared_part(request, offer) for name, offer in offers.items()}
     kinds = {name: offer.kinds for name, offer in offers.items()}
     return select(request, kinds, {name: offer.reasons for name, offer in offers.items()})
+
+
+def check_grouping(center: str, request: Request, plan: Plan, offer: DeclaredColumns) -> None:
+    """Each center checks its own, since the column may be optional."""
+    for name in plan.grouping:
+        own = match([name], offer.kinds).get(name)
+        if own is None and not match([name], optional_columns(request)):
+            raise InputError(
+                f'column "{name}" is missing, which `by` of `describe` names. Check the name.', party=center
+            )
+        if own and offer.kinds[own] == "protected":
+            refusal = f'column "{name}" may not be described under its policy. Leave out `by` of `describe`.'
+            raise PolicyError(refusal, party=center)
 
 
 def _check_members(rules: Mapping[str, Rules], centers: int) -> None:

@@ -8,23 +8,23 @@ works out the one that is due, and opens nothing on any other.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj_core.errors import ProtocolError, blamed_on
 from securefedyj_core.exchange import Exchange, Purpose, Rounds, together
+from securefedyj_core.names import match
 from securefedyj_core.privacy.fit import PrivateFit
-from securefedyj_core.protocol.agreement import Agreement, agree, declared_part
+from securefedyj_core.protocol.agreement import Agreement, agree, check_grouping, declared_part
 from securefedyj_core.protocol.confirmation import Confirmation, Confirmed, Obstacle
 from securefedyj_core.protocol.declaration import CenterRows, Declaration, Rules
 from securefedyj_core.protocol.identity import COORDINATOR, Roster
 from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.local_summaries import LocalSummaries
 from securefedyj_core.protocol.session import Session
+from securefedyj_core.recipe.course import Course, StageWithItsOwnPass
 from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.plan import Plan
-from securefedyj_core.recipe.planner import stages
 from securefedyj_core.statistics.fit import Fit, SecureOracle, Stage
 from securefedyj_core.statistics.searches import Paths
 
@@ -38,6 +38,7 @@ class _Agreed:
     """A participant's state from the agreement on."""
 
     agreement: Agreement
+    course: Course
     fit: Fit | PrivateFit
     holding: LocalSummaries | None  # None at the coordinator
     stage: Stage | None = None  # the one whose pass is done, and which `oracle` answers for
@@ -67,8 +68,12 @@ class Participant:
         statements = yield from self.tell_all(declaration.model_dump_json().encode())
         agreement = agree(self.job, self._roster.threshold, statements)
         self.session.bind(agreement.digest)
+        self._rows, self._rules = rows, rules
         holding = None if self.is_coordinator else LocalSummaries(self.name, agreement, rows, rules)
-        self._agreed = _Agreed(agreement, self._fit_of(agreement.plan), holding)
+        if rows:
+            check_grouping(self.name, self.job, agreement.plan, rows.offer)
+        course = Course(agreement.plan)
+        self._agreed = _Agreed(agreement, course, self._fit_of(course), holding)
 
     def read(self) -> None:
         """The pass over the rows that the fit's present stage needs, unless it is done."""
@@ -81,7 +86,10 @@ class Participant:
         state.stage, state.oracle = state.fit.stage, None
         if state.holding:
             with blamed_on(self.name):
-                state.holding.read(state.stage)
+                if isinstance(state.stage, StageWithItsOwnPass):
+                    self._take_own_pass(state.stage, state.holding)
+                else:
+                    state.holding.read(state.stage)
         state.oracle = SecureOracle(self._holder, state.holding.summaries if state.holding else None)
 
     def confirm(self, mine: Confirmation = WILLING) -> Rounds[dict[str, Obstacle]]:
@@ -104,6 +112,9 @@ class Participant:
             assert state.oracle
             iteration = state.fit.iterate(state.oracle)
         yield from together([self.instruct(f"iteration {self.iterations + 1}"), iteration])
+        if state.course.plan is not state.agreement.plan:
+            state.agreement = state.agreement.with_labels(state.course.plan)
+            state.holding = state.holding and LocalSummaries(self.name, state.agreement, self._rows, self._rules)
         if not state.fit.searching:  # the shares and summaries are spent, and writing the features needs the memory
             state.oracle = None
             if state.holding:
@@ -113,7 +124,7 @@ class Participant:
         state = self._state
         if state.fit.searching:
             raise ProtocolError("the fit has no result yet: it is still searching.")
-        fitted = FittedRecipe.of(state.agreement.plan, state.fit.findings)
+        fitted = state.course.fitted(state.fit.findings)
         selection = state.agreement.selection
         return replace(fitted, version=self.job.id, skipped=selection.skipped, texts=tuple(selection.texts))
 
@@ -190,11 +201,22 @@ class Participant:
             return {}
         return (yield from self.tell_all(None))
 
-    def _fit_of(self, plan: Plan) -> Fit | PrivateFit:
-        if plan.recipe.privacy is None:
-            return Fit(partial(stages, plan))
+    def _fit_of(self, course: Course) -> Fit | PrivateFit:
+        if course.plan.recipe.privacy is None:
+            return Fit(course.stages)
         with blamed_on(self.name):
-            return PrivateFit(plan, self._roster.committee.parties)
+            return PrivateFit(course.plan, self._roster.committee.parties)
+
+    def _take_own_pass(self, stage: StageWithItsOwnPass, holding: LocalSummaries) -> None:
+        holding.own_names |= match(self.plan.grouping, self._rows.offer.kinds if self._rows else ())
+        holding.count(stage.reading(holding.own_names))
+        own = holding.summaries
+        for summaries in own.values():
+            for (summariser, series), summary in summaries.items():
+                summariser.check(stage.names.get(series.column, ""), summary, self.plan.terms.bounds)
+        if stage.checked_with:
+            holding.read(stage.checked_with)
+            holding.summaries |= own
 
     def _count(self, fit: PrivateFit) -> None:
         state = self._state

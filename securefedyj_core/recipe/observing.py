@@ -125,6 +125,8 @@ def positions_of(labels: Labels, settings: ColumnSettings) -> list[float]:
     """For each different cell. A column without levels is only asked whether it has a value."""
     if not settings.has_levels:
         return [0] * len(labels.distinct)
+    if settings.finds_levels:
+        return [_position_among_found(label, settings) for label in found_labels(labels, settings)]
     markers = {canonical(normalised(marker)) for marker in settings.missing}
     meanings = labels.meanings if goes_by_meaning(settings) else {}
 
@@ -140,6 +142,20 @@ def positions_of(labels: Labels, settings: ColumnSettings) -> list[float]:
         return UNLISTED if settings.other is None else settings.other
 
     return [position(cell) for cell in labels.distinct]
+
+
+def found_labels(labels: Labels, settings: ColumnSettings) -> list[str | None]:
+    """Where the recipe lists no levels: for each different cell its value label, or itself, or None for a marker."""
+    markers = {canonical(normalised(marker)) for marker in settings.missing}
+    texts = [labels.meanings.get(cell, cell) for cell in labels.distinct]
+    return [None if markers and canonical(normalised(text)) in markers else text for text in texts]
+
+
+def _position_among_found(label: str | None, settings: ColumnSettings) -> float:
+    if label is None:
+        return np.nan
+    position = settings.finder.position_of(label)
+    return position if position is not None else UNLISTED if settings.other is None else settings.other
 
 
 def goes_by_meaning(settings: ColumnSettings) -> bool:

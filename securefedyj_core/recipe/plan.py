@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
+from securefedyj_core.names import match
 from securefedyj_core.recipe.definition import Definition
-from securefedyj_core.recipe.document import RecipeDocument, column_settings_of
+from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, column_settings_of, settings_of
 from securefedyj_core.recipe.labelling import with_labels
 from securefedyj_core.statistics.labels import FoundLabels
 from securefedyj_core.statistics.quantiles import Wanted
@@ -27,6 +28,24 @@ class Plan:
     @cached_property
     def column_settings(self) -> dict[str, ColumnSettings]:
         return with_labels(column_settings_of(self.recipe, self.names), self.labels)
+
+    @cached_property
+    def grouping(self) -> dict[str, ColumnSettings]:
+        """The column that gives a first table its groups, if any. It can be of any kind, and need not be in the fit."""
+        by = self.recipe.first_table and self.recipe.first_table.by
+        if not by:
+            return {}
+        name = match([by], self.names).get(by, by)
+        own = self.column_settings.get(name, ColumnSettings())
+        if own.has_levels:
+            return {name: own}
+        as_a_category = ColumnKeys(kind="category", missing=own.missing)
+        return with_labels({name: settings_of(self.recipe, as_a_category)}, self.labels)
+
+    @cached_property
+    def unlisted_columns(self) -> dict[str, ColumnSettings]:
+        """Those whose labels the fit finds."""
+        return {name: own for name, own in (self.column_settings | self.grouping).items() if own.finds_levels}
 
     @cached_property
     def definition(self) -> Definition:

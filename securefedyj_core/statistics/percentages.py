@@ -17,44 +17,54 @@ from securefedyj_core.summaries.counts import LevelTallies, LevelTally, Tally
 DESCRIBED_COUNT_LOG4 = "described_count_log4"  # the step that counts for a description
 RARE = -1  # searched for as a percentage below 0
 WHOLE_PERCENTS_FROM = 4  # a count's power of four
+PER_MILLE = 1000
 
 
 class Percents(NamedTuple):
     levels: int = 0
-    step: int = 1  # in percent. It is set once the count is known
+    step: int = 1  # it is set once the count is known
+    whole: int = 100  # in the unit of the step
 
     @property
     def most_steps(self) -> int:
-        return -(-100 // self.step)
+        return -(-self.whole // self.step)
 
-    def of(self, steps: int) -> int:
-        return min(steps * self.step, 100)
+    def of(self, steps: int) -> int | float:
+        parts = min(steps * self.step, self.whole)
+        return parts if self.whole == 100 else 100 * parts / self.whole
 
-    def steps_in(self, percent: int) -> int:
-        return -(-percent // self.step)
+    def steps_in(self, percent: float) -> int:
+        return -(-round(percent * self.whole / 100) // self.step)
 
-    def rounds_to_at_least(self, steps: Ints, part: int, whole: int) -> Condition:
-        """100·part/whole is at least halfway between that many steps and one fewer."""
-        return Condition(200 * part - ((steps * self.step).clip(max=100) + (steps - 1) * self.step) * whole)
+    def rounds_to_at_least(self, steps: Ints, part: int, total: int) -> Condition:
+        """part/total is at least halfway between that many steps and one fewer."""
+        doubled = (steps * self.step).clip(max=self.whole) + (steps - 1) * self.step
+        return Condition(2 * self.whole * part - doubled * total)
 
 
 @dataclass(frozen=True)
 class _Percentages(Counting[Percents, Found]):
+    counted_by: str = DESCRIBED_COUNT_LOG4
+
     def narrowed(self, findings: Findings) -> Self:
         step, asked = super().narrowed(findings), {}
         for series, option in step.asked.items():
-            count_log4 = findings.get(series, {}).get(DESCRIBED_COUNT_LOG4)
+            count_log4 = findings.get(series, {}).get(self.counted_by)
             halvings = 0 if count_log4 is None else max(0, WHOLE_PERCENTS_FROM - count_log4)
-            asked[series] = option._replace(step=1 << halvings)
+            # With finer shares, the other levels' would give a rare one's.
+            asked[series] = option._replace(
+                step=1 << halvings, whole=100 if self.terms.least_tail > 1 else option.whole
+            )
         return replace(step, asked=asked)
 
-    @property
-    def _precision(self) -> str:
+    def _precision(self, option: Percents) -> str:
+        if option.whole == PER_MILLE:
+            return "in whole percent, or in tenths where `least_tail` is off"
         return "in whole percent" if self.terms.exact else "in whole percent, or more coarsely where the values are few"
 
 
 @dataclass(frozen=True)
-class MissingPercent(_Percentages[int]):
+class MissingPercent(_Percentages[int | float]):
     def needs_of(self, series: ColumnFold, option: Percents) -> Sequence[Need]:
         return [Need(tallies_for(self.terms), series)]
 
@@ -65,18 +75,18 @@ class MissingPercent(_Percentages[int]):
         (tally,) = summaries
         return [option.rounds_to_at_least(probes, tally.rows - tally.count, tally.rows)]
 
-    def published(self, option: Percents, integers: Sequence[int]) -> int:
+    def published(self, option: Percents, integers: Sequence[int]) -> int | float:
         return option.of(integers[0])
 
-    def integers(self, option: Percents, published: int) -> Sequence[int]:
+    def integers(self, option: Percents, published: float) -> Sequence[int]:
         return [option.steps_in(published)]
 
     def discloses(self, option: Percents) -> Disclosure:
-        return Disclosure(f"the share of rows that lack the column, {self._precision}")
+        return Disclosure(f"the share of rows that lack the column, {self._precision(option)}")
 
 
 @dataclass(frozen=True)
-class LevelPercents(_Percentages[tuple[int | None, ...]]):
+class LevelPercents(_Percentages[tuple[int | float | None, ...]]):
     """A level with fewer values than `least_tail` comes out as None."""
 
     def needs_of(self, series: ColumnFold, option: Percents) -> Sequence[Need]:
@@ -92,11 +102,11 @@ class LevelPercents(_Percentages[tuple[int | None, ...]]):
         is_not_rare = Condition(counts[wanted], self.terms.least_tail)
         return [is_not_rare, option.rounds_to_at_least(probes, counts[wanted], sum(counts))]
 
-    def published(self, option: Percents, integers: Sequence[int]) -> tuple[int | None, ...]:
+    def published(self, option: Percents, integers: Sequence[int]) -> tuple[int | float | None, ...]:
         return tuple(None if steps == RARE else option.of(steps) for steps in integers)
 
-    def integers(self, option: Percents, published: tuple[int | None, ...]) -> Sequence[int]:
+    def integers(self, option: Percents, published: tuple[int | float | None, ...]) -> Sequence[int]:
         return [RARE if percent is None else option.steps_in(percent) for percent in published]
 
     def discloses(self, option: Percents) -> Disclosure:
-        return Disclosure(f"each level's share {self._precision}, or that it is rare")
+        return Disclosure(f"each level's share {self._precision(option)}, or that it is rare")
