@@ -105,7 +105,7 @@ def _quartile(cell: Cell, share: float) -> float:
     value, spreads = cell.quartiles[share], cell.quartiles_spread_log2 or {}
     if cell.count_log4 is None or share not in spreads:
         return value
-    start, step = abs(value), math.ldexp(1, spreads[share] - halvings_for(cell.count_log4))
+    start, step = abs(value), math.ldexp(1, spreads[share] - halvings_for(cell.count_log4, False, share, QUARTILES))
     return math.copysign(shortest_decimal(start, max(start, math.nextafter(start + step, 0))), value)
 
 

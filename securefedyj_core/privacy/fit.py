@@ -5,14 +5,16 @@ few looks, and then its full histogram with all the weight that is left. Any oth
 """
 
 import math
+from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from securefedyj_core.arrays import Ints
+from securefedyj_core.arrays import Bools, Ints
 from securefedyj_core.errors import InputError, ProtocolError
 from securefedyj_core.exchange import Rounds
+from securefedyj_core.levels import canonical
 from securefedyj_core.mpc.holder import ShareHolder
 from securefedyj_core.mpc.residues import primes_for
 from securefedyj_core.mpc.reveal import reveal_integers
@@ -21,11 +23,12 @@ from securefedyj_core.privacy.findings import findings_of
 from securefedyj_core.privacy.grids import Histogram, Knots, LevelCells
 from securefedyj_core.privacy.locating import Locator
 from securefedyj_core.privacy.noise import FULL_WEIGHT, Noise
-from securefedyj_core.privacy.patients import PatientPassPlan
-from securefedyj_core.recipe.document import RecipeDocument, with_key
-from securefedyj_core.recipe.pass_plan import PassPlan
+from securefedyj_core.recipe.document import PrivacyKeys, RecipeDocument, with_key
+from securefedyj_core.recipe.observing import Inputs, Labels, RawRows
+from securefedyj_core.recipe.pass_plan import Needs, PassPlan, PlacedRows
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.private_forms import without_private_form
+from securefedyj_core.recipe.splitting import TEST
 from securefedyj_core.statistics.statistic import ColumnFold, Findings, Need, Summaries
 from securefedyj_core.steps.ask import QUANTILES
 from securefedyj_core.steps.scale import Scale
@@ -168,3 +171,36 @@ class PrivateFit:
             QUANTILES in self._plan.definition.asked_of(self._plan.names[column]) or self._plan.recipe.describe
         )
         return Histogram(locator.full_knots(knots, noisy, deviation, wants_quantiles), weight)
+
+
+class PatientPassPlan(PassPlan):
+    """For one pass. It remembers every patient, so the rows must all come through this very object, in order."""
+
+    is_sequential = True
+
+    def __init__(self, plan: Plan, needs: Needs, privacy: PrivacyKeys) -> None:
+        super().__init__(plan, needs)
+        self._by, self._most_rows = privacy.columns, privacy.most_rows or 1
+        self._rows_seen: Counter[tuple[str | None, ...]] = Counter()
+        self.inputs = self.inputs.joined(Inputs(texts=self._by))
+
+    def place(self, raw: RawRows) -> PlacedRows:
+        values, places, *_ = super().place(raw)
+        is_training = np.ones(raw.count, bool) if places is None else places != TEST
+        is_kept = self._within_limit(raw, is_training)
+        return PlacedRows(values[:, is_kept], None if places is None else places[is_kept])
+
+    def _within_limit(self, raw: RawRows, is_training: Bools) -> Bools:
+        """A row that names no patient could be anyone's, and never counts."""
+        is_kept = np.zeros(raw.count, bool)
+        patients = zip(*(_ids(raw.labels_of(name)) for name in self._by), strict=True)
+        for row, patient in enumerate(patients):
+            if is_training[row] and None not in patient:
+                self._rows_seen[patient] += 1
+                is_kept[row] = self._rows_seen[patient] <= self._most_rows
+        return is_kept
+
+
+def _ids(labels: Labels) -> list[str | None]:
+    distinct = [*map(canonical, labels.distinct), None]  # a missing cell has the index -1
+    return [distinct[index] for index in labels.indices.tolist()]

@@ -17,6 +17,7 @@ from securefedyj_core.recipe.document import ColumnKeys, RecipeDocument, plain_r
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.problems import problems_of_column
 from securefedyj_core.recipe.request import Request
+from securefedyj_core.recipe.splitting import with_centers
 from securefedyj_core.records import canonical_json
 from securefedyj_core.statistics.statistic import Terms
 from securefedyj_core.steps.settings import ColumnSettings
@@ -44,6 +45,7 @@ def agree(job: Job, threshold: int, statements: Mapping[str, bytes]) -> Agreemen
 
     selection = select_for(job, offers)
     recipe = job.recipe or plain_recipe(job.standardize)
+    recipe = with_centers(recipe, tuple(offers), len(selection.chosen))
     terms = Terms(
         Bounds(job.max_abs),
         job.candidates * (1 + recipe.folds),  # so that folds add bytes, and no rounds

@@ -23,7 +23,7 @@ from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.local_summaries import LocalSummaries
 from securefedyj_core.protocol.session import Session
 from securefedyj_core.recipe.course import Course, StageWithItsOwnPass
-from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.recipe.fitted import FittedRecipe, Skip
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.statistics.fit import Fit, SecureOracle, Stage
 from securefedyj_core.statistics.searches import Paths
@@ -126,7 +126,9 @@ class Participant:
             raise ProtocolError("the fit has no result yet: it is still searching.")
         fitted = state.course.fitted(state.fit.findings)
         selection = state.agreement.selection
-        return replace(fitted, version=self.job.id, skipped=selection.skipped, texts=tuple(selection.texts))
+        grouping = set(match(self.plan.grouping, selection.skipped).values())  # named on purpose, so it needs no advice
+        skipped = {name: Skip(skip.reason) if name in grouping else skip for name, skip in selection.skipped.items()}
+        return replace(fitted, version=self.job.id, skipped=skipped, texts=tuple(selection.texts))
 
     @property
     def agreement(self) -> Agreement:
