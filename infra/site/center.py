@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj.infra.data.cluster import ClusterDataset
 from securefedyj.infra.data.dataset import Dataset
+from securefedyj.infra.data.description import description_files
 from securefedyj.infra.data.features import MANIFEST_FILE, REPORT_FILE, Manifest, Output, Staging
-from securefedyj.infra.data.overview import DESCRIPTION_FILE, description_csv
 from securefedyj.infra.data.passes import faults
 from securefedyj.infra.data.raw import HasMarkers
 from securefedyj.infra.data.writing import report_page
@@ -33,7 +33,7 @@ from securefedyj.infra.gate.notices import (
     Vote,
 )
 from securefedyj.infra.gate.phrases import Wording, texts_in
-from securefedyj.infra.site.application import certified_parameters, own_parameters
+from securefedyj.infra.site.application import certified_parameters, own_copy, own_parameters
 from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.commit import PreparedCommit, Turn, Write, writing
 from securefedyj.infra.site.config import SPOOL, CenterConfig
@@ -350,6 +350,7 @@ class Center:
 
     def _write_features(self, dataset: Dataset, parameters: FittedRecipe, staging: Staging) -> None:
         with writing(Write.STAGE_FEATURES):
+            parameters = own_copy(self._config, dataset, parameters, staging, self._warn)
             written = dataset.transform(parameters, staging)
         self._warn(written.warnings)
         manifest = Manifest(
@@ -370,8 +371,7 @@ class Center:
                 version=str(parameters.version),
                 warnings=self._warnings,
             )
-        if parameters.recipe.describe:
-            files[DESCRIPTION_FILE] = description_csv(parameters)
+        files |= description_files(parameters)
         for name, content in files.items():
             with writing(Write.STAGE_FILE):
                 staging.put_beside(name, content)

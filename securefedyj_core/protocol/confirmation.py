@@ -26,7 +26,7 @@ REFUSALS: dict[Obstacle, str] = {
     "contradicted": "After a fit that its own rows contradict, no other is taken at {centers}, "
     "until the table or its options change.",
     "unapproved": "This result is not approved at {centers}. An exact result needs that, and so do a fit between "
-    "two centers and one with more columns than a center has rows.",
+    "two centers and one with more columns or covariances than a center has rows to hide them in.",
 }
 HOW_TO_APPROVE = "There, run `securefedyj center approve`, then start the job again."
 

@@ -33,6 +33,7 @@ Cause = Literal[
     "unit",
     "temperature",
     "shifted",
+    "site effect",
     "wide",
     "narrow",
     "constant",
@@ -72,6 +73,8 @@ WORDS: dict[Cause, str] = {
     "Check the unit here and at the other centers, and convert with the read option `factor`.",
     "temperature": "its values look unlike the fit, as if in another unit: °C against °F. Convert them in the export.",
     "shifted": "its values lie far from those of the fit. Check its unit, and that it measures the same thing.",
+    "site effect": "its values lie far from those of the fit, as do many other columns' here. That is the mark of a "
+    "scanner, an assay or a batch, and not of a unit. Set `harmonize` for them in the recipe.",
     "wide": "many of its values lie far outside those of the fit. Check for a second unit, and for markers.",
     "narrow": "its values vary far less than those of the fit. Check the unit here and at the other centers.",
     "constant": "it was constant in the fit, but has other values here, which the fit cannot tell apart. Fit again.",
