@@ -23,8 +23,8 @@ from securefedyj.cli.local_files import (
     with_flags,
 )
 from securefedyj.cli.terms import request_of
+from securefedyj.infra.data.description import description_files
 from securefedyj.infra.data.features import REPORT_FILE
-from securefedyj.infra.data.overview import DESCRIPTION_FILE, description_csv
 from securefedyj.infra.data.writing import products
 from securefedyj.infra.gate.certificate import CERTIFICATE_FILE
 from securefedyj.infra.gate.policy import Policy, rehearsal_policy
@@ -41,7 +41,7 @@ from securefedyj_core.errors import InputError, SecureFedYJError
 from securefedyj_core.protocol.identity import COORDINATOR
 from securefedyj_core.protocol.simulation import party_names
 from securefedyj_core.recipe.request import Request
-from securefedyj_core.recipe.stored import PARAMETERS_FILE
+from securefedyj_core.recipe.stored import OWN_PARAMETERS_FILE, PARAMETERS_FILE
 
 DATASET = "data"
 
@@ -124,6 +124,8 @@ def _fetch_features(
 ) -> None:
     recipe = fitted_recipe(parameters).recipe
     local_names = {f"{product}.{center.format}": center.file_of(product) for product in products(recipe)}
+    if fitted_recipe(parameters).differs_by_center:
+        local_names[OWN_PARAMETERS_FILE] = center.parameters_file
     if report:
         local_names[REPORT_FILE] = center.report_file
     for name, local_name in local_names.items():
@@ -145,9 +147,8 @@ def _fetch_records(federation: LocalFederation, parameters: Parameters, out: Pat
     (out / RUN_FILE).write_bytes(history.run_record(version))
     (out / CERTIFICATE_FILE).write_bytes(history.certificate_file(version))
     shutil.copy(config.roster, out)  # for `verify`
-    fitted = fitted_recipe(parameters)
-    if fitted.recipe.describe:
-        (out / DESCRIPTION_FILE).write_bytes(description_csv(fitted))
+    for name, content in description_files(fitted_recipe(parameters)).items():
+        (out / name).write_bytes(content)
     parameters.save(out / PARAMETERS_FILE)
 
 

@@ -141,11 +141,11 @@ def test_a_stop_after_the_fit_names_the_center_and_the_flag_and_writes_nothing(s
 
 @pytest.mark.slow
 def test_keep_leaves_the_ui_up_until_ctrl_c(start, tmp_path):
-    flags = ["--keep", "--format=parquet", "--missing=x=2", "--rename=x=y", "--decimal=.", "--clip=9", "--max-abs=100"]
+    flags = ["--keep", "--format=parquet", "--missing=x=2", "--rename=x=z", "--decimal=.", "--clip=9", "--max-abs=100"]
     process = start("run", *small_tables(tmp_path), "--out", "out", *flags)
     address = re.search(r"http://127.0.0.1:\d+", start.read_until(process, "Prefect UI")[0])[0]
     assert httpx.get(address, trust_env=False, follow_redirects=True).is_success
-    assert list(pd.read_parquet(tmp_path / "out/a.parquet")["y"]) == pytest.approx([-1, math.nan, 1], nan_ok=True)
+    assert list(pd.read_parquet(tmp_path / "out/a.parquet")["z"]) == pytest.approx([-1, math.nan, 1], nan_ok=True)
     eventually(lambda: process.status() == "sleeping")
     process.send_signal(signal.SIGINT)
     assert process.wait(120) == 0

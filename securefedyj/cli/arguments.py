@@ -67,6 +67,9 @@ def _one_machine(commands: Any) -> None:
     apply.add_argument("file", type=Path, metavar="FILE", help="the table")
     apply.add_argument("--out", type=Path, required=True, metavar="FILE", help="its suffix sets the format")
     apply.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report on this table")
+    apply.add_argument(
+        "--adapt", type=Path, metavar="FILE", help="adapt `harmonize` to this table's site, and keep those parameters"
+    )
     apply.add_argument("--inverse", action="store_true", help="undo the transform")
     for command in (run, simulate, apply):
         command.add_argument("--format", choices=["csv", "parquet"], help="default: Parquet for Parquet, else CSV")

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from securefedyj.infra.site.probes import advice, advice_on_size
-
-__all__ = ["advice", "advice_on_size"]
