@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from securefedyj.infra.advice.count_matrix import CountMatrix, count_matrix
 from securefedyj.infra.data.raw import RawReader, why_not_numeric
 from securefedyj.infra.report.markers import isolated_markers
 from securefedyj.infra.report.sample import Ordered, Sample
@@ -57,17 +58,19 @@ class Profile:
     words: LabelCounts | None = None  # of a column with text among its numbers: only the text
 
 
-def profiles(table: Table, patient_column: str | None) -> dict[str, Profile]:
-    """Without a `patient_column`, every row counts as another patient."""
+def profiles(table: Table, patient_column: str | None) -> tuple[dict[str, Profile], CountMatrix | None]:
+    """Of the columns beside a count matrix. Without a `patient_column`, every row counts as another patient."""
     found = {name: Profile() for name in table.kinds}
     _add_numbers(table, found)
+    if matrix := count_matrix({name: each.sample for name, each in found.items() if each.sample is not None}):
+        found = {name: profile for name, profile in found.items() if name not in matrix.columns}
     for name, profile in found.items():
         if profile.sample is None or _may_be_codes(profile.sample):
             profile.labels = LabelCounts()
         if table.kinds[name] == "mixed":
             profile.words = LabelCounts()
     _add_labels(table, found, patient_column)
-    return found
+    return found, matrix
 
 
 def _add_numbers(table: Table, found: dict[str, Profile]) -> None:
@@ -141,10 +144,10 @@ class Guess:
     omits_labels: bool = False  # for the person at the table, and not for the file
 
 
-def guesses(table: Table) -> dict[str, Guess]:
+def guesses(table: Table) -> tuple[dict[str, Guess], CountMatrix | None]:
     """For the columns that are not ordinary numbers."""
-    found = profiles(table, patient_column(table.kinds))
-    to_predict = _outcomes(found)
+    found, matrix = profiles(table, patient_column(table.kinds))
+    to_predict = outcomes(found) if matrix else _outcomes(found)
     takes_codes = len(found) <= MOST_COLUMNS_WITH_CODES
     spellings = Counter(map(folded, found))
     taken = set(found)
@@ -162,7 +165,7 @@ def guesses(table: Table) -> dict[str, Guess]:
             result[name] = _without_clashes(name, _of_text(profile, why_not_numeric(table, name)), taken)
         elif guess := _of_numbers(profile, takes_codes):
             result[name] = _without_clashes(name, guess, taken)
-    return result
+    return result, matrix
 
 
 def _numbers_the_rows(profile: Profile) -> bool:
@@ -292,8 +295,23 @@ impute = "median"          # or "mean", a number, "none"
 """
 
 
-def draft(guesses: Mapping[str, Guess], patient_column: str | None) -> str:
+FOR_COUNTS = """\
+normalize = "cpm"          # or "median-of-ratios"
+keep = { at_least = 1, share = 0.5 }
+transform = "log1p"
+impute = "none"
+# harmonize = true         # takes out the differences between the centers
+# top = 200                # keeps those of the largest variance
+# components = 20
+"""
+
+
+def draft(guesses: Mapping[str, Guess], matrix: CountMatrix | None, patient_column: str | None) -> str:
     blocks = [OPENING]
+    if matrix:
+        comment = f"# {len(matrix.columns):,} columns look like counts. List under `exclude` any match that is not one."
+        keys = [f"{key} = {_value(value)}" for key, value in matrix.keys.items()]
+        blocks.append("\n".join([comment, "[groups.counts]", *keys, FOR_COUNTS]))
     for name, guess in guesses.items():
         comment = [f"# {line}" for line in textwrap.wrap(_escaped(guess.reason), LINE_WIDTH)]
         keys = [f"{key} = {_value(value)}" for key, value in guess.keys.items()]

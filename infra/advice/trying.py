@@ -23,7 +23,7 @@ def sound_part(document: Mapping[str, Any]) -> RecipeDocument:
     if not problems_of(document):
         return RecipeDocument.model_validate(document)
     sound: dict[str, Any] = {}
-    for key in ("numbers", "split", "privacy"):
+    for key in ("numbers", "groups", "split", "privacy"):
         if key in document and not problems_of({key: document[key]}):
             sound[key] = document[key]
     written = document.get("columns")

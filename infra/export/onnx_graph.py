@@ -1,6 +1,8 @@
 """Spells expressions as ONNX nodes, on tensors of shape (rows, 1)."""
 
+import copy
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -8,12 +10,12 @@ from typing import Any
 from securefedyj.infra.export.formulas import features
 from securefedyj.infra.tables import MISSING_MARKERS
 from securefedyj_core.errors import InputError
-from securefedyj_core.expressions.formulas import Computation, Constant, Formula, Holds, IsBlank, Number
+from securefedyj_core.expressions.formulas import Alike, Computation, Constant, Formula, Holds, IsBlank, Number, OverRow
 from securefedyj_core.levels import Spelling, as_number, is_numeral
 from securefedyj_core.recipe.fitted import FittedRecipe
 
 OUTPUT = "features"
-DOUBLE = 11  # TensorProto.DOUBLE
+INT64, DOUBLE = 7, 11  # of TensorProto
 OPSET, OPSET_WITH_TEXT = 17, 20  # RegexFullMatch came with 20
 IR_VERSION = 9  # that of opset 20. A newer one would only keep older runtimes out
 SPACES = r"[\s\x{A0}]*"
@@ -82,7 +84,8 @@ def model(fitted: FittedRecipe) -> Any:
     except ImportError:
         raise InputError("The export to ONNX needs the `onnx` extra. Install SecureFedYJ with it: .[onnx]") from None
     expressions = features(fitted)
-    columns = [name for name, column in fitted.applied_columns.items() if column.is_fitted]
+    passing = set(fitted.passing_unfitted)
+    columns = [name for name in fitted.applied_columns if name not in passing]
     if {OUTPUT, ""} & set(columns):
         raise InputError(
             f'An ONNX input cannot be nameless, or be named "{OUTPUT}" like the output. Rename the column.'
@@ -112,6 +115,7 @@ class _OwnGraph(Graph):
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._constants: dict[str, str] = {}
+        self._side_by_side = ""  # stands for any column, in the terms of an `OverRow`
         self._prefix = "_"  # no input's name starts with it
         while any(name.startswith(self._prefix) for name in columns):
             self._prefix += "_"
@@ -128,7 +132,41 @@ class _OwnGraph(Graph):
         return self._constants[key]
 
     def column(self, name: str) -> str:
-        return name
+        return self._side_by_side or name
+
+    def _spell(self, expression: Formula) -> str:
+        if not isinstance(expression, OverRow):
+            return super()._spell(expression)
+        terms = self.node("Concat", [self._terms(part) for part in expression.parts], axis=1)
+        if expression.reduction == "sum":
+            return self._row_sum(terms)
+        is_missing, count = self.node("IsNaN", [terms]), sum(len(part.columns) for part in expression.parts)
+        ordered = f"{self._prefix}{len(self.nodes)}_ordered"
+        gaps_last = self.node("Where", [is_missing, self.constant(math.inf), terms])
+        inputs = [gaps_last, self._list(INT64, [count])]
+        self.nodes.append(self._helper.make_node("TopK", inputs, [ordered, f"{ordered}_from"], axis=1, largest=0))
+        # The two middle ones of n values are at (n - 1)/2 and n/2, cut toward 0.
+        n = self._row_sum(self.node("Cast", [self.node("Not", [is_missing])], to=DOUBLE))
+        halves = self.node("Mul", [self.node("Sub", [n, self._list(DOUBLE, [1, 0])]), self.constant(0.5)])
+        middles = self.node("GatherElements", [ordered, self.node("Cast", [halves], to=INT64)], axis=1)
+        median = self.node("Mul", [self._row_sum(middles), self.constant(0.5)])
+        return self.node("Where", [self.node("Equal", [n, self.constant(0)]), self.constant(math.nan), median])
+
+    def _terms(self, part: Alike) -> str:
+        """Every node works on each entry by itself, so those of one column do for all."""
+        wide = copy.copy(self)
+        wide._tensors, wide._side_by_side = {}, self.node("Concat", part.columns, axis=1)
+        terms = wide._tensor(part.of_the_first)
+        return self.node("Sub", [terms, self._list(DOUBLE, part.offsets)]) if part.offsets else terms
+
+    def _row_sum(self, terms: str) -> str:
+        return self.node("ReduceSum", [terms, self._list(INT64, [1])])
+
+    def _list(self, kind: int, values: Sequence[float]) -> str:
+        self.constants.append(
+            self._helper.make_tensor(f"{self._prefix}k{len(self.constants)}", kind, [len(values)], values)
+        )
+        return str(self.constants[-1].name)
 
 
 def _is_text(name: str, fitted: FittedRecipe) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from securefedyj.infra.export.formulas import finite, without_markers
-from securefedyj.infra.export.onnx_graph import DOUBLE, Graph
+from securefedyj.infra.export.onnx_graph import DOUBLE, INT64, Graph
 from securefedyj_core.expressions.formulas import Formula, Number, clamped, named, power
 from securefedyj_core.levels import in_single_precision
 from securefedyj_core.summaries.power.parameters import ColumnParameters
 
-INT64, FLOAT = 7, 1  # of TensorProto
+FLOAT = 1  # of TensorProto
 OPSET = 13  # the first in which Equal takes doubles
 
 

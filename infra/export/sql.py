@@ -4,18 +4,30 @@ Each `named` value is a column of an inner SELECT. `OFFSET 0` keeps a planner fr
 """
 
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal
 
 from securefedyj.infra.tables import MISSING_MARKERS
 from securefedyj_core.errors import InputError, listed
-from securefedyj_core.expressions.formulas import WORD, Computation, Constant, Formula, Holds, IsBlank, Number
+from securefedyj_core.expressions.formulas import (
+    WORD,
+    Alike,
+    Computation,
+    Constant,
+    Formula,
+    Holds,
+    IsBlank,
+    Number,
+    OverRow,
+)
 from securefedyj_core.levels import PADDED, Spelling, as_number
 
 Dialect = Literal["duckdb", "postgresql"]
 
 LONGEST_POSTGRESQL_NAME = 63  # bytes
+MOST_POSTGRESQL_COLUMNS = 1600  # of a table. A SELECT has room for 64 more
 BLANKS = ("", *MISSING_MARKERS)
 DOUBLE = "float8"
 # PostgreSQL stops at a cast that overflows, so an exponent of three digits goes up to 259.
@@ -27,6 +39,8 @@ _TEMPLATES = {
     "or": "({} OR {})",
     "is missing": "({} IS NULL)",
     "where": "CASE WHEN {} THEN {} ELSE {} END",
+    "sum": "sum(term)",
+    "median": "percentile_cont(0.5) WITHIN GROUP (ORDER BY term)",
 }
 
 
@@ -51,7 +65,17 @@ def select(
     outputs = {name: query.column(identifier(name), 0) for name in keep}
     outputs |= {name: query.spell(expression) for name, expression in features.items()}
     source = ".".join(map(identifier, table))
-    return query.text(outputs, source)
+    text = query.text(outputs, source)
+    if dialect != "duckdb" and (
+        len(own_names) > MOST_POSTGRESQL_COLUMNS or query.widest > MOST_POSTGRESQL_COLUMNS + 64
+    ):
+        too_wide = (
+            f"PostgreSQL holds about {MOST_POSTGRESQL_COLUMNS:,} columns in a table or a SELECT, and this takes more."
+        )
+        if dialect:
+            raise InputError(f'{too_wide} Export to ONNX, or set the dialect to "duckdb".')
+        warnings.warn(f"{too_wide} Only DuckDB will run it.", stacklevel=2)
+    return text
 
 
 def _check_names(names: Collection[str], dialect: Dialect | None) -> None:
@@ -99,12 +123,13 @@ class _Spelled:
 
 
 class _Query:
-    def __init__(self, own_names: Mapping[str, str | None]) -> None:
-        self._own_names = own_names
+    def __init__(self, own_names: Mapping[str, str | None], prefix: str = "c") -> None:
+        self._own_names, self._prefix = own_names, prefix
         self._definitions: dict[str, _Spelled] = {}  # of the inner columns
         self._layers: dict[str, int] = {}  # the SELECT that computes each; 0 is the innermost, and reads the table
         self._of_expression: dict[Formula, _Spelled] = {}
         self._of_text: dict[str, _Spelled] = {}
+        self.widest = 0  # of the SELECTs in `text`
 
     def spell(self, expression: Formula) -> _Spelled:
         if expression not in self._of_expression:
@@ -113,7 +138,7 @@ class _Query:
 
     def column(self, text: str, layer: int, uses: frozenset[str] = frozenset()) -> _Spelled:
         if text not in self._of_text:
-            name = f"c{len(self._definitions)}"
+            name = f"{self._prefix}{len(self._definitions)}"
             self._definitions[name], self._layers[name] = _Spelled(text, uses), layer
             self._of_text[text] = _Spelled(name, frozenset([name]))
         return self._of_text[text]
@@ -130,7 +155,7 @@ class _Query:
                 needed_below |= self._definitions[name].uses if is_computed_here else {name}
             selects.append(items)
             needed = needed_below
-        query = source
+        query, self.widest = source, max(map(len, selects))
         for depth, items in reversed(list(enumerate(selects))):
             query = "SELECT\n  " + ",\n  ".join(items) + f"\nFROM {query}"
             if depth:
@@ -148,6 +173,11 @@ class _Query:
                 return _Spelled(f"({cell.text} IS NULL OR {_is_among(cell.text, BLANKS)})", cell.uses)
             case Holds(column, spelling):
                 return self._holds(self.column(_cell(self._raw(column)), 0), spelling)
+            case OverRow(reduction, alike):
+                terms = [self._terms(part) for part in alike]
+                union = " UNION ALL ".join(each.text for each in terms)
+                uses = frozenset(name for each in terms for name in each.uses)
+                return _Spelled(f"(SELECT {_TEMPLATES[reduction]} FROM ({union}) AS terms)", uses)
             case Computation(operation, operands):
                 parts = [self.spell(operand) for operand in operands]
                 uses = frozenset(name for part in parts for name in part.uses)
@@ -157,6 +187,18 @@ class _Query:
                     return parts[0]
                 return self.column(parts[0].text, 1 + max(self._layers[name] for name in uses), uses)
         raise TypeError(expression)
+
+    def _terms(self, part: Alike) -> _Spelled:
+        """A SELECT with a row for each of the columns. So each is named once, and the formula is spelled once."""
+        cells = self.column(f"ARRAY[{', '.join(f'CAST({self._raw(name)} AS VARCHAR)' for name in part.columns)}]", 0)
+        unnested, inner = f"unnest({cells.text}) AS cell", _Query({part.columns[0]: "cell"}, prefix="e")
+        term = inner.spell(part.of_the_first)
+        if part.offsets:
+            offsets = literal(",".join(map(repr, part.offsets)))
+            unnested += f", unnest(string_to_array({offsets}, ',')) AS own"
+            own = inner.column(f"CAST(own AS {DOUBLE})", 0)
+            term = _Spelled(f"{term.text} - {own.text}", term.uses | own.uses)
+        return _Spelled(inner.text({"term": term}, f"(SELECT {unnested}) AS cells"), cells.uses)
 
     def _raw(self, column: str) -> str:
         own = self._own_names[column]

@@ -27,8 +27,8 @@ from securefedyj_core.recipe.wording import what_is_published
 
 def init(arguments: Namespace) -> None:
     table = _open(arguments.file, arguments, Request())
-    found = guesses(table)
-    text = draft(found, patient_column(table.kinds))
+    found, matrix = guesses(table)
+    text = draft(found, matrix, patient_column(table.kinds))
     sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the terminal is
     sys.stdout.flush()
     for note in table.warnings:

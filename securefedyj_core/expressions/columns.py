@@ -87,6 +87,7 @@ class Run:
     # The columns that are read as text: their different cells, and each row's index among those, or -1.
     texts: Mapping[str, tuple[Sequence[str], Ints, Any]] = field(default_factory=dict)
     _at_hand: dict["Columns", tuple[Names, Floats]] = field(default_factory=dict)
+    _by_row: dict["Columns", Floats] = field(default_factory=dict)
 
     def keep(self, columns: "Columns", names: Names, values: Floats) -> Floats:
         """From now on these values stand for `columns`, and nothing below it is evaluated."""
@@ -107,6 +108,12 @@ class Run:
                 return values[rows]
         return operand.evaluate(self, names)
 
+    def of_the_row(self, columns: "Columns", names: Names, compute: Callable[[], Floats]) -> Floats:
+        """One value for each row, computed once, under each of these names."""
+        if columns not in self._by_row:
+            self._by_row[columns] = compute()
+        return np.broadcast_to(self._by_row[columns], (len(names), len(self._by_row[columns])))
+
     def tell(self, what: str, names: Names, is_touched: Callable[[], Bools]) -> None:
         if self.count is not None:
             self.count(what, names, np.count_nonzero(is_touched(), axis=1))
@@ -124,6 +131,7 @@ class Speller:
 
     known: Known
     _spelled: dict[tuple["Columns", str], Formula] = field(default_factory=dict)
+    _by_row: dict["Columns", Formula] = field(default_factory=dict)
 
     def keep(self, columns: "Columns", name: str, formula: Formula) -> None:
         self._spelled[columns, name] = formula
@@ -137,6 +145,12 @@ class Speller:
         if (operand, name) not in self._spelled:
             self._spelled[operand, name] = formulas.named(operand.formula(self, name))
         return self._spelled[operand, name]
+
+    def of_the_row(self, columns: "Columns", spell: Callable[[], Formula]) -> Formula:
+        """One formula for all their names."""
+        if columns not in self._by_row:
+            self._by_row[columns] = spell()
+        return self._by_row[columns]
 
     def unnamed(self, columns: "Columns", name: str) -> Formula:
         """For a feature itself, which nothing else uses."""

@@ -7,7 +7,7 @@ or expm1, and both are needed near 0, so they are built here.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from securefedyj_core.levels import Spelling
 from securefedyj_core.summaries.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
@@ -80,6 +80,22 @@ class IsBlank(Formula):
 class Computation(Formula):
     operation: Operation
     operands: tuple[Formula, ...]
+
+
+class Alike(NamedTuple):
+    """A term for each of these raw columns: the same formula of each, less a number of its own."""
+
+    columns: tuple[str, ...]
+    of_the_first: Formula  # it reads no other column, and nothing as text
+    offsets: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class OverRow(Formula):
+    """Of thousands of terms, which a target computes as one array. A median leaves out the missing ones."""
+
+    reduction: Literal["sum", "median"]
+    parts: tuple[Alike, ...]
 
 
 def apply(operation: Operation, *operands: Operand) -> Formula:

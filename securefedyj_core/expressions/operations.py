@@ -111,7 +111,9 @@ class Arithmetic(OfEachColumn):
 
 
 def _computed(x: Floats, sign: str, other: Floats) -> Floats:
-    result: Floats = _FUNCTIONS[sign](x, np.where(other == 0, np.nan, other) if sign == "/" else other)
+    if sign == "/" and not other.all():
+        other = np.where(other == 0, np.nan, other)
+    result: Floats = _FUNCTIONS[sign](x, other)
     return result
 
 

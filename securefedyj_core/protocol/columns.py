@@ -183,6 +183,7 @@ def _check_groups(recipe: RecipeDocument, selection: Selection) -> None:
     column_settings = written_settings(recipe, selection.chosen)
     filled = {settings.group for settings in column_settings.values()}
     for group, keys in recipe.groups.items():
+        _resolve(keys.exclude or (), selection.known, f"`exclude` of {place_of(group, 'groups')}")
         if keys.match and group not in filled:
             raise InputError(
                 f'{place_of(group, "groups")}: "{keys.match}" matches no numeric column of the fit. Correct `match`. '

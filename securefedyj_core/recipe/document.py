@@ -103,6 +103,9 @@ class GroupKeys(NumberKeys):
     columns: Annotated[tuple[Text, ...], Field(min_length=1, max_length=MAX_COLUMNS, fail_fast=True)] | None = Field(
         default=None, description="a list of column names"
     )
+    exclude: Annotated[tuple[Text, ...], Field(max_length=MAX_COLUMNS, fail_fast=True)] | None = Field(
+        default=None, description="a list of the columns that `match` must pass over"
+    )
 
 
 class FirstTableKeys(Record):
@@ -241,8 +244,8 @@ def members_of(recipe: RecipeDocument, group: str, names: Collection[str]) -> li
     keys = recipe.groups[group]
     members = set(keys.columns or ())
     if keys.match:
-        pattern, patient = folded(keys.match), set(map(folded, recipe.patient_columns))
-        matched = {name for name in names if fnmatch.fnmatchcase(folded(name), pattern) and folded(name) not in patient}
+        pattern, spared = folded(keys.match), set(map(folded, recipe.patient_columns + (keys.exclude or ())))
+        matched = {name for name in names if fnmatch.fnmatchcase(folded(name), pattern) and folded(name) not in spared}
         other_kinds = (name for name, own in recipe.columns.items() if own.kind not in (None, "number"))
         members |= matched.difference(not_features(names), other_kinds)
     return [name for name in names if name in members]
@@ -264,7 +267,9 @@ def settings_of(recipe: RecipeDocument, keys: ColumnKeys | None = None, group: s
     kind = own.get("kind", "number")
     if kind == "number":
         tables = [given(recipe.numbers), given(None if group is None else recipe.groups[group]), own]
-        own = {key: value for table in tables for key, value in table.items() if key not in ("match", "columns")}
+        own = {
+            key: value for table in tables for key, value in table.items() if key not in ("match", "columns", "exclude")
+        }
         own["missing"] = tuple(dict.fromkeys(marker for table in tables for marker in table.get("missing", ())))
         own["group"] = group
     if valid := own.pop("valid", None):

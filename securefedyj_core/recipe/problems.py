@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from securefedyj_core.errors import InputError
+from securefedyj_core.errors import InputError, listed
 from securefedyj_core.levels import canonical, identity, spelled
 from securefedyj_core.names import folded
 from securefedyj_core.recipe.definition import Definition
@@ -25,8 +25,11 @@ from securefedyj_core.recipe.document import (
     written_settings,
 )
 from securefedyj_core.recipe.private_forms import refusal, without_private_form
+from securefedyj_core.recipe.roles import outcomes
 from securefedyj_core.statistics.statistic import Terms
 from securefedyj_core.steps import STEPS
+from securefedyj_core.steps.harmonize import Harmonize
+from securefedyj_core.steps.normalize import Normalize
 from securefedyj_core.steps.scale import LACKS_ENDS
 from securefedyj_core.steps.settings import MOST_WHOLE_DIGITS, ColumnSettings
 from securefedyj_core.steps.step import Step
@@ -182,7 +185,10 @@ def contradictions(recipe: RecipeDocument) -> Iterator[tuple[str, str]]:
         yield from (("[privacy]", text) for text in _of_privacy(recipe, recipe.privacy))
     if recipe.privacy and is_sound:
         unnamed = {f"\0{group}": settings_of(recipe, group=group) for group in (None, *recipe.groups)}
-        yield from (("[privacy]", text) for text in without_private_form(column_settings | unnamed))
+        methods = (each.step(Normalize).normalize for each in unnamed.values())  # it refuses rows by their values
+        refusals = [refusal(f'`normalize` = "{method}"') for method in methods if method]
+        refusals += without_private_form(column_settings | unnamed)
+        yield from (("[privacy]", text) for text in dict.fromkeys(refusals))
 
 
 def problems_of_column(column: ColumnSettings) -> Iterator[str]:
@@ -192,6 +198,11 @@ def problems_of_column(column: ColumnSettings) -> Iterator[str]:
             yield "`valid` must be [low, high], with low under high."
         if any(isinstance(marker, bool) for marker in column.missing):
             yield "`missing` must list numbers or text."
+        if leaking := outcomes(column.step(Harmonize).keys.protected):
+            yield (
+                f"`protect` names an outcome: the {listed('column', leaking)}. It would leak into the features, "
+                "and a new patient has none. Take it out of `protect`."
+            )
     elif column.has_levels:
         yield from _of_levels(column)
     for step in column.steps:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 
 from securefedyj_core.errors import listed
+from securefedyj_core.recipe.course import what_else_is_published
 from securefedyj_core.recipe.document import members_of, plain_recipe, written_settings
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.planner import every_statistic
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.statistics.statistic import Terms
-from securefedyj_core.steps.ask import QUARTILES
+from securefedyj_core.steps.ask import IS_FILLED, QUARTILES
 from securefedyj_core.steps.scale import Scale
 
 ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name; before a group's name, for its own
@@ -19,6 +20,14 @@ WHY_UNFITTED = {
     "empty": "no center has a value",
     "dropped": "more rows lack it than `most_missing` allows",
 }
+
+
+def why_unfitted(column: FittedColumn) -> str:
+    return "`keep` or `top` does not select it" if _is_unselected(column) else WHY_UNFITTED[column.status]
+
+
+def _is_unselected(column: FittedColumn) -> bool:
+    return column.status == "dropped" and column.found.get(IS_FILLED) is not False
 
 
 def what_is_published(request: Request) -> list[str]:
@@ -31,6 +40,7 @@ def what_is_published(request: Request) -> list[str]:
         members = members_of(recipe, group, named)
         groups[group] = keys.model_copy(update={"match": None, "columns": (*members, ANY_OTHER + group)})
         which = [f'named like "{keys.match}"'] * bool(keys.match)
+        which += [f"not the {listed('column', keys.exclude, most=len(keys.exclude))}"] if keys.exclude else []
         which += [f"the {listed('column', keys.columns, most=len(keys.columns))}"] if keys.columns else []
         other = "other " * bool(members)
         subjects[ANY_OTHER + group] = f'Of every {other}column of the group "{group}" ({", and ".join(which)})'
@@ -52,6 +62,7 @@ def what_is_published(request: Request) -> list[str]:
         if settings.missing:
             subject += f", leaving out {', '.join(map(repr, settings.missing))}"
         lines.append(f"{subject}: {published}.")
+    lines += what_else_is_published(plan)
     if request.columns is not None:
         lines.append(f"Only of the {listed('column', request.columns, most=len(request.columns))}.")
     if request.exclude:
@@ -88,17 +99,23 @@ def fate_of_unfitted(fitted: FittedRecipe) -> str:
 
 
 def what_was_left_out(fitted: FittedRecipe) -> list[str]:
-    """One sentence for each reason why columns of the fit gave no feature, or not the one asked for."""
+    """One sentence for each reason why columns of the fit gave no feature, or not the one asked for.
+
+    To drop columns is what `keep` and `top` are for, so that is told only where a group has none left.
+    """
     consequence = fate_of_unfitted(fitted)
     groups: dict[str, list[str]] = defaultdict(list)
+    with_features = {column.settings.group for column in fitted.columns.values() if column.is_fitted}
     for name, column in fitted.columns.items():
+        if _is_unselected(column) and column.settings.group in with_features:
+            continue
         if not column.is_fitted:
-            groups[f"{WHY_UNFITTED[column.status]}. {consequence}."].append(name)
+            groups[f"{why_unfitted(column)}. {consequence}."].append(name)
         elif _has_no_spread(column):
             advice = "Try more `digits`." if fitted.is_exact else 'Try scale = "standard".'
             groups[f"the quantiles that should scale it are equal, so it is only shifted. {advice}"].append(name)
         for number, fold in enumerate(fitted.folds):
-            if column.is_fitted and not fold[name].is_fitted:
+            if column.is_fitted and not fold[name].is_fitted and not _is_unselected(fold[name]):
                 groups[f"without fold {number}, {WHY_UNFITTED[fold[name].status]}. {consequence} there."].append(name)
     return [f"{listed('column', names)}: {reason}" for reason, names in groups.items()]
 
