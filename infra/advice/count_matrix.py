@@ -1,4 +1,4 @@
-"""Tells whether a table holds a matrix of counts, such as genes' reads, and which group of a recipe would take it in."""
+"""Tells whether a table holds a matrix of counts, such as genes' reads, and which group would take it in."""
 
 import re
 from collections import Counter
@@ -54,4 +54,5 @@ def _usual_prefix(names: list[str]) -> str:
     ((start, count),) = Counter(name[:1] for name in names).most_common(1)
     if count < MOST * len(names):
         return ""
-    return re.split(r"[\d*?\[ ]", commonprefix([name for name in names if name.startswith(start)]))[0]
+    prefix = commonprefix([name for name in names if name.startswith(start)])  # noqa: RUF071 (they are no paths)
+    return re.split(r"[\d*?\[ ]", prefix)[0]
