@@ -10,17 +10,23 @@ from securefedyj_core.steps.encode import Encode
 from securefedyj_core.steps.gaps import Indicator, MostMissing
 from securefedyj_core.steps.harmonize import Harmonize
 from securefedyj_core.steps.impute import Impute
+from securefedyj_core.steps.keep import Keep
+from securefedyj_core.steps.normalize import Normalize
 from securefedyj_core.steps.scale import Scale
 from securefedyj_core.steps.step import Step
+from securefedyj_core.steps.top import Top
 from securefedyj_core.steps.transform import Transform
 from securefedyj_core.steps.winsorize import Winsorize
 
 # In the order in which they run.
 STEPS: tuple[type[Step], ...] = (
     MostMissing,
+    Normalize,
+    Keep,
     Winsorize,
     Transform,
     Harmonize,
+    Top,
     Scale,
     Clip,
     Bins,
