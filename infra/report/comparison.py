@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from securefedyj.infra.report.mismatches import Mismatch
+from securefedyj.infra.report.normalized import NormalizedCounts, is_normalized
 from securefedyj.infra.report.rules import collapsed, lopsided, mismatched_numbers
 from securefedyj.infra.report.sample import Sample
 from securefedyj.infra.report.work import CellCounts
@@ -20,12 +21,17 @@ class Comparison:
     def __init__(self, columns: Mapping[str, FittedColumn]) -> None:
         """`columns` are those that the rows are observed for, in that order."""
         self._columns = columns
-        self._numbers = {name: column for name, column in columns.items() if column.settings.is_number}
+        self._raw = tuple(name for name, it in columns.items() if it.settings.is_number and not is_normalized(it))
+        self._counts = NormalizedCounts(columns)
+        self._numbers = {name: columns[name] for name in self._raw} | self._counts.with_lambda
         self._sample = Sample(len(self._numbers))
         self.counts = CellCounts(columns)
 
     def add(self, raw: RawRows, observed: Observed) -> None:
-        self._sample.add(raw.numbers_of(tuple(self._numbers)))  # with the invalid ones, which show a wrong unit
+        values = raw.numbers_of(self._raw)  # with the invalid ones, which show a wrong unit
+        if self._counts.with_lambda:
+            values = np.concatenate([values, self._counts.values(observed.values)])
+        self._sample.add(values)
         self.counts.add(raw, observed)
 
     def merge(self, other: "Comparison") -> None:
@@ -38,6 +44,7 @@ class Comparison:
         (values,) = self._sample.layers
         found = [*mismatched_numbers(self._numbers, values), *self._flattened(values), *self._unlisted()]
         found += collapsed(self._numbers, values) + lopsided(self._numbers, values)
+        found = [each for each in found if each.cause != "marker" or each.column not in self._counts.with_lambda]
         by_column = {mismatch.column: mismatch for mismatch in reversed(found)}
         return [by_column[name] for name in self._columns if name in by_column]
 
