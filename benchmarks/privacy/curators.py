@@ -8,7 +8,7 @@ from scipy import stats
 
 from benchmarks.privacy.tables import Bounds
 from securefedyj import Parameters
-from securefedyj_core.privacy.fit import PrivateFit
+from securefedyj_core.privacy.fit import PrivateFit, with_default_clip
 from securefedyj_core.privacy.noise import multiplier, require_opendp
 from securefedyj_core.recipe.document import RecipeDocument
 from securefedyj_core.recipe.fitted import FittedRecipe
@@ -19,7 +19,7 @@ from securefedyj_core.statistics.statistic import Terms
 
 def by_histograms(pooled: pd.DataFrame, recipe: dict[str, Any]) -> pd.DataFrame:
     """The same histograms, with one draw of OpenDP's noise. The difference is the price of trusting nobody."""
-    plan = Plan(RecipeDocument.model_validate(recipe), tuple(pooled), Terms(threshold=0))
+    plan = Plan(with_default_clip(RecipeDocument.model_validate(recipe)), tuple(pooled), Terms(threshold=0))
     fit, rows = PrivateFit(plan, parties=1), PlacedRows(pooled.to_numpy().T, None)
     while fit.searching:
         reading = fit.reading()

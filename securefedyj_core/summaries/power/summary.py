@@ -52,7 +52,9 @@ class Group:
         moved = [part.offsets + _offset(part.low, low, self.addend) for part in (self, other)]
         offsets, position = np.unique(np.concatenate(moved), return_inverse=True)
         weights = np.bincount(position, np.concatenate([self.weights, other.weights]))
-        points = _compact(WeightedPoints(offsets, np.asarray(weights, float)), span)
+        points = WeightedPoints(offsets, np.asarray(weights, float))
+        if len(offsets) > MAX_POINTS:
+            points = project(points, span)
         powers = None
         if self.powers and other.powers and span < NARROW:
             powers = tuple(mine + theirs for mine, theirs in zip(self.powers, other.powers, strict=True))
@@ -184,15 +186,14 @@ def _short_groups(block: Floats, chosen: Bools, addends: Ints) -> list[Group | N
     groups: list[Group | None] = [None] * len(block)
     for column in np.flatnonzero(counts).tolist():
         start, end, count = starts.item(column), ends.item(column), counts.item(column)
+        if end - start > MAX_POINTS:
+            groups[column] = Group.of_tall(magnitudes[column, :count], addends.item(column))
+            continue
         low, high, span = distinct.item(start), distinct.item(end - 1), offsets.item(end - 1)
-        points = _compact(WeightedPoints(offsets[start:end].copy(), weights[start:end].copy()), span)
+        points = offsets[start:end].copy(), weights[start:end].copy()
         powers = _powers_if_narrow(magnitudes[column, :count], low, high, span)
         groups[column] = Group(addends.item(column), low, high, span, count, *points, powers)
     return groups
-
-
-def _compact(points: WeightedPoints, span: float) -> WeightedPoints:
-    return points if len(points.offsets) <= MAX_POINTS else project(points, span)
 
 
 def _powers_if_narrow(magnitudes: Floats, low: float, high: float, span: float) -> PowerSums | None:
