@@ -1,12 +1,12 @@
 """The arrays that the whole project computes with: of floats, of words, and of integers of any length."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
-
-# The array types that the whole project computes with, and a quick hash of their entries.
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -65,3 +65,16 @@ def off_the_tie(thresholds: WideInts, steps: Ints) -> WideInts:
 def nearest_float(ratio: mpq) -> float:
     """Python divides integers with correct rounding. `float(ratio)` rounds as the version of gmpy2 has it."""
     return int(ratio.numerator) / int(ratio.denominator)
+
+
+OBJECTS_BETWEEN_COLLECTIONS = 100_000  # at Python's own 700, looking for cycles takes a sixth of a wide fit's CPU
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    before = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
