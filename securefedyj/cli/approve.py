@@ -24,6 +24,10 @@ CONCERNS: dict[Concern, str] = {
     "have each value of a score, and the value of a patient by whom two fits differ. Each exact result needs approval.",
     "wide": "The fit has more columns than this center has rows. Such a fit shows who took part: whoever holds a "
     "patient's values can tell from the result whether that patient is in the data. Each such result needs approval.",
+    "covariance": "The fit publishes the covariance of each pair of columns, for `components` or for imputing by "
+    "regression, and this center has too few rows for so many pairs. Whoever holds a patient's values can then tell "
+    "whether that patient is in the data: almost surely with 70 columns and 300 rows at all centers together, or 200 "
+    "columns and 1,000 rows. Fewer columns (`top`) show less. Each such result needs approval.",
     "two centers": "Only two centers bring data. {partner} can subtract its own rows from the result, and then has "
     "this center's statistics.",
 }

@@ -1,7 +1,8 @@
 """How `components` and `impute = "regression"` ask for a covariance matrix."""
 
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
+import math
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping
 
 from gmpy2 import mpq
 
@@ -9,10 +10,13 @@ from securefedyj_core.arrays import nearest_float
 from securefedyj_core.expressions.columns import Columns, Value, derive, needs_of
 from securefedyj_core.expressions.matrices import ColumnCovariance, Regressed
 from securefedyj_core.expressions.operations import Arithmetic, Clamp, Fill, Power, SideBySide
-from securefedyj_core.statistics.covariance import Covariance, Member, size_problem
+from securefedyj_core.statistics.covariance import MOST_COLUMNS, Covariance, Member, size_problem
 from securefedyj_core.statistics.sizes import CountLog4
-from securefedyj_core.steps.ask import FEATURE_GUARDS, Ask
+from securefedyj_core.steps.ask import FEATURE_GUARDS, Ask, Asked
+from securefedyj_core.steps.gaps import MostMissing
+from securefedyj_core.steps.keep import Keep
 from securefedyj_core.steps.settings import ColumnSettings
+from securefedyj_core.steps.top import Top
 from securefedyj_core.summaries.power.parameters import ColumnParameters, exact_psi
 
 
@@ -31,14 +35,25 @@ def covariances(x: Columns, ask: Ask, key: str, least_columns: int = 1, takes_ga
     return derive(ColumnCovariance, origin, unit, count, rows)
 
 
-def most_left(columns: Mapping[str, ColumnSettings]) -> int:
-    """How many of these columns a covariance can have, before any is selected."""
-    return len(columns)
-
-
 def size_problems(columns: Mapping[str, ColumnSettings], key: str, least_columns: int = 1) -> Iterator[str]:
-    if problem := size_problem(key, most_left(columns), least_columns):
+    """Before any share. Where only the values decide how many columns are left, `Covariance` refuses later."""
+    most = _most_left(columns.values())
+    if any(column.step(Keep).is_on or column.step(MostMissing).is_on for column in columns.values()):
+        most = min(most, MOST_COLUMNS)
+    if problem := size_problem(key, most, least_columns):
         yield problem
+
+
+def most_pairs(asked: Iterable[Asked], column_settings: Mapping[str, ColumnSettings]) -> int:
+    """How many covariances one fit can publish."""
+    blocks = [each.options for each in asked if isinstance(each.statistic, Covariance)]
+    sizes = [_most_left(column_settings[name] for name in block) for block in blocks]
+    return sum(math.comb(min(size, MOST_COLUMNS), 2) for size in sizes)
+
+
+def _most_left(columns: Iterable[ColumnSettings]) -> int:
+    by_top = Counter(column.step(Top).top for column in columns)
+    return sum(min(count, top or count) for top, count in by_top.items())
 
 
 def scaled_mean(moments: ColumnParameters, scaling: ColumnParameters) -> float:

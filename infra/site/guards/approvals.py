@@ -1,7 +1,7 @@
 """`approval`: the terms that a person at this center has approved, and those of refused jobs that wait for it.
 
 An approval lets jobs on those terms run from then on. It also covers their next result, which may then be exact, or
-have more columns than the center has rows, and which does not count against `most_fits`.
+have more columns or covariances than the center's rows can hide, and which does not count against `most_fits`.
 """
 
 import hashlib
@@ -18,15 +18,27 @@ from securefedyj.infra.site.guards.state import APPROVALS_FOLDER, damaged, locke
 from securefedyj.infra.storage.files import write_whole
 from securefedyj_core.errors import InputError
 from securefedyj_core.protocol.identity import Name
+from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.records import Versioned
+from securefedyj_core.steps.covariances import most_pairs
 
 MOST_WAITING = 20  # whoever can start jobs must not be able to fill the disk
 ID_DIGITS = 16
 
 # What makes a result show more than usual.
-Concern = Literal["exact", "wide", "two centers"]
+Concern = Literal["exact", "wide", "covariance", "two centers"]
 LASTING: Concern = "two centers"  # it is approved once; the others, for each result
+
+
+def concerns_of_size(plan: Plan, rows: int) -> dict[Concern, bool]:
+    """The more numbers a fit publishes for each row, the better they tell whether a known patient took part.
+
+    A column has two that tell, its mean and its std, and a pair of columns has one. So a pair counts as half a column:
+    at either limit, the best test has an AUC of about 0.84 if the other centers add no rows.
+    """
+    columns, pairs = len(plan.counted), most_pairs(plan.definition.asked, plan.column_settings)
+    return {"wide": columns > rows, "covariance": pairs > 0 and columns + pairs / 2 > rows}
 
 
 class DatasetRequest(Request):
