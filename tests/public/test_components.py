@@ -80,6 +80,7 @@ def test_rounded_components_stay_close_to_the_exact_ones():
     [
         (patients(), {"components": 7}, "more components than it has columns"),
         (patients().assign(g1=np.nan), {"components": 6}, "more components than it has columns"),
+        (patients(), {"components": 3, "top": 2}, "more components than it has columns"),
         (patients(gaps=0.01), {"components": 2}, "takes no gaps"),
         (patients(), {"components": 501}, "from 1 to 500"),
         (patients(), {"match": "g1", "impute": "regression"}, "predicts a column from others"),
@@ -124,3 +125,13 @@ def test_regression_halves_the_squared_error_of_the_mean_on_abide_with_a_fifth_h
     table = truth.mask(is_hidden)
     filled = fit(table, exact=False, match="lh_*", impute="regression", transform="none", scale="none").transform(table)
     assert np.sqrt(np.mean(((filled - truth) / truth.std()).to_numpy()[is_hidden] ** 2)) < 0.6
+
+
+def test_the_components_of_tcga_counts_after_selection_are_those_of_scikit_learn():
+    table = pd.read_csv(shared("data/tcga/kirc_mirna_counts.csv.gz"))
+    counts = table.filter(like="hsa-")
+    cpm = 1e6 * counts.div(counts.sum(axis=1), axis=0)
+    logarithms = np.log1p(cpm.loc[:, (cpm >= 1).mean() >= 0.5])
+    selected = logarithms[logarithms.var().nlargest(60).index]
+    keys = {"normalize": "cpm", "keep": {"at_least": 1, "share": 0.5}, "transform": "log1p", "top": 60}
+    assert_are_components(fit(table, match="hsa-*", scale="none", components=20, **keys), selected, table)
