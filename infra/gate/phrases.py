@@ -30,7 +30,7 @@ PUNCTUATION = " .,:;?\"'`()[]=/"
 JOINING_WORDS = ("a", "is", "are", "it", "column", "columns", "center", "centers", "member", "members", "text", "true")
 
 _TOKEN = re.compile(r"\w+(?:(?<=\d)[.,:/-]\d\w*)*|.", re.DOTALL)  # a word, a whole number or date, or one character
-_BLANKS = re.compile(rf"{BLANK}(?:[ .,:/]?{BLANK})+")  # how many there were would show the shape of a value
+_BLANKS = re.compile(rf"{BLANK}(?:[ .,:/]*{BLANK})+")  # how many there were would show the shape of a value
 _CODE = "[0-9a-f]{8}"
 
 Tokens = tuple[str, ...]
