@@ -31,6 +31,7 @@ from prefect.states import Crashed, Failed, Pending
 from securefedyj.flows.deployments import READY_SECONDS, parameters_of, register
 from securefedyj.infra.site.config import READY
 from securefedyj.infra.site.probes import advice
+from securefedyj_core.arrays import OBJECTS_BETWEEN_COLLECTIONS
 from securefedyj_core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ def serve(flows: Mapping[str, Flow[..., Any]], state: Path, upkeep: Upkeep = lam
         for name, flow in flows.items()
     }
     gc.freeze()  # a wide fit makes many objects, and each full collection would walk Prefect's imports again
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     _Worker(local, upkeep).serve()
 
 

@@ -55,6 +55,8 @@ def why_withheld(
     withheld = [name for name, column in fitted.columns.items() if column.status == "withheld"]
     if not withheld:
         return []
+    if request.recipe is None:  # then no column depends on another, and a wide table need not be summarised again
+        request = request.model_copy(update={"columns": tuple(withheld), "exclude": ()})
     *centers, coordinator = begin_rehearsal(rows, request, max_abs, policy).participants  # the fit frees its summaries
     summaries = [center.holding.summaries for center in centers]
     where = " in some fold" if fitted.recipe.folds else ""

@@ -34,6 +34,7 @@ Cause = Literal[
     "temperature",
     "shifted",
     "site effect",
+    "unit or site",
     "wide",
     "narrow",
     "constant",
@@ -75,6 +76,8 @@ WORDS: dict[Cause, str] = {
     "shifted": "its values lie far from those of the fit. Check its unit, and that it measures the same thing.",
     "site effect": "its values lie far from those of the fit, as do many other columns' here. That is the mark of a "
     "scanner, an assay or a batch, and not of a unit. Set `harmonize` for them in the recipe.",
+    "unit or site": "its values differ manyfold from the fit's, which another unit would explain, and so would this "
+    "center's patients or assay, since its other columns differ too. Check the unit, or set `harmonize` in the recipe.",
     "wide": "many of its values lie far outside those of the fit. Check for a second unit, and for markers.",
     "narrow": "its values vary far less than those of the fit. Check the unit here and at the other centers.",
     "constant": "it was constant in the fit, but has other values here, which the fit cannot tell apart. Fit again.",
@@ -83,7 +86,8 @@ WORDS: dict[Cause, str] = {
 }
 # These values would get no feature, so only `unlisted` can settle them.
 NEVER_ACCEPTED: tuple[Cause, ...] = ("unlisted", "flag")
-HARMLESS: tuple[Cause, ...] = ("invalid marker",)  # `valid` already makes it missing, so it is only reported
+# These are only reported: `valid` already makes the first missing, and the second is common in sound data.
+HARMLESS: tuple[Cause, ...] = ("invalid marker", "unit or site")
 RECIPES_FAULTS: tuple[Cause, ...] = ("flattened",)  # these rows do not contradict the fit
 ACCEPT = "If the values are as they should be, say so with `accept`."
 MOST_SENTENCES = 20
