@@ -7,7 +7,7 @@ tests/federation/test_trust.py looks for planted values in a real Prefect server
 import ast
 import json
 import logging
-from fnmatch import fnmatch
+from fnmatch import fnmatchcase
 from functools import cache
 
 import pytest
@@ -112,7 +112,7 @@ FILES = {module.removesuffix(".__init__"): str(path.relative_to(ROOT)) for modul
 
 
 def is_among(file, patterns):
-    return any(fnmatch(file, pattern) for pattern in patterns)
+    return any(fnmatchcase(file, pattern) for pattern in patterns)
 
 
 def text_of(file):
@@ -154,7 +154,7 @@ def trespasses(file, text):
 
 def test_every_listed_file_exists():
     listed = {*TRUSTED, *DECIDING, *CONFINED, *NO_TABLE, *CHECK}.union(*IMPORTERS.values(), *USERS.values())
-    assert [pattern for pattern in listed if not any(fnmatch(file, pattern) for file in FILES.values())] == []
+    assert [pattern for pattern in listed if not any(fnmatchcase(file, pattern) for file in FILES.values())] == []
 
 
 def test_what_must_be_trusted_stays_small():
@@ -173,13 +173,14 @@ def test_only_the_listed_files_reach_a_share_the_mailbox_prefect_or_the_network(
     assert {file: names for file, names in found.items() if names} == {}
 
 
-def test_a_step_imports_nothing_of_the_protocol_and_an_expression_not_even_a_statistic():
-    protocol = ["securefedyj_core/mpc/*", "securefedyj_core/protocol/*", "securefedyj_core/exchange.py"]
-    running = [*protocol, "securefedyj_core/statistics/fit.py", "securefedyj_core/privacy/*"]
-    steps = [file for file in FILES.values() if fnmatch(file, "securefedyj_core/steps/*")]
-    assert len(steps) > 5 and [file for step in steps for file in imported_by(step) if is_among(file, running)] == []
-    expressions = reached_from(["securefedyj_core/expressions/*"])
-    assert [file for file in expressions if is_among(file, [*running, "securefedyj_core/statistics/*"])] == []
+def test_a_step_or_an_expression_imports_nothing_that_runs_the_protocol():
+    """They name statistics, and are never handed the shares that those compute on."""
+    running = [
+        f"securefedyj_core/{it}" for it in ("mpc/*", "protocol/*", "privacy/*", "exchange.py", "statistics/fit.py")
+    ]
+    steps = [f for f in FILES.values() if is_among(f, ["securefedyj_core/steps/*", "securefedyj_core/expressions/*"])]
+    assert len(steps) > 10
+    assert [(step, file) for step in steps for file in imported_by(step) if is_among(file, running)] == []
 
 
 @pytest.mark.parametrize(
@@ -217,7 +218,7 @@ def csv(table):
 
 def raising(error):
     def run_pass(*_):
-        raise error
+        raise type(error)(*error.args)
 
     return run_pass
 
@@ -234,7 +235,7 @@ BAD = {
         "unlisted",
     ),
     "a broken row": (csv(patients(0)) + f"{CELL},{NUMBER},1,2,3,4\n" + "9,1,2\n", {}, None, "A row has too many cells"),
-    "no header": (f"{CELL},{NUMBER},2.5\n" + "x,1,2.5\n" * 30, {}, None, "header"),
+    "no header": (f"{CELL},{NUMBER},2.5\n" + "x,1,2.5\n" * 30, {}, None, 'columns "crp", "base_excess" are missing'),
     "a careless message": (
         csv(patients(0)),
         {},
