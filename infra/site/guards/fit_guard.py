@@ -11,7 +11,7 @@ from securefedyj.infra.data.dataset import Dataset
 from securefedyj.infra.gate import keys
 from securefedyj.infra.site.config import CenterConfig
 from securefedyj.infra.site.guards.allowance import Allowance
-from securefedyj.infra.site.guards.approvals import Approvals, Concern, DatasetRequest
+from securefedyj.infra.site.guards.approvals import Approvals, Concern, DatasetRequest, concerns_of_size
 from securefedyj.infra.site.guards.ledger import Ledger
 from securefedyj.infra.site.guards.refit import FittedTables, RefitGuard, SketchedTable
 from securefedyj.infra.site.guards.state import Counters, keyed_hash
@@ -163,11 +163,10 @@ class FitGuard:
     def _concerns(self) -> list[Concern]:
         """What this center's operator must have read of, and approved, for this result."""
         plan, first_pass = self._participant.plan, self._dataset.rows.first_pass
-        fitted_columns = len(plan.counted)
         has_noise = self._job.privacy is not None
         holds: dict[Concern, bool] = {
             "exact": self._job.is_exact and not has_noise,
-            "wide": first_pass is not None and fitted_columns > first_pass.training_rows and not has_noise,
+            **(concerns_of_size(plan, first_pass.training_rows) if first_pass and not has_noise else {}),
             "two centers": self._partner() is not None,
         }
         return [concern for concern in holds if holds[concern] and self._policy.approval != "none"]
