@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from securefedyj.infra.gate.failures import Failure
+from securefedyj.infra.gate.failures import Failure, cleaning_up
 from securefedyj.infra.gate.liveness import Heartbeat, JobFolder, Lookout, silence
 from securefedyj.infra.gate.notices import RECEIPT_BYTES, Briefing, Outcome, Presence, Receipt, Vote
 from securefedyj.infra.gate.phrases import texts_in
@@ -170,9 +170,12 @@ class Mailbox:
 
     def close(self, failure: SecureFedYJError | None = None) -> None:
         """Stop the signs of life and, after a failure, tell everyone why."""
-        self._heartbeat.stop()
+        coded = None
         if failure:
-            coded = Failure.of(failure, self._names[self._session.me], self.public_names())
+            with cleaning_up("put the failure into words"):  # which takes a moment, so the signs of life go on
+                coded = Failure.of(failure, self._names[self._session.me], self.public_names())
+        self._heartbeat.stop()
+        if coded:
             with suppress(SecureFedYJError):
                 self._heartbeat.post(self._folder_at_the_end, coded, cancelled=isinstance(failure, Cancellation))
 

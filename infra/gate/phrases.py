@@ -43,7 +43,7 @@ class Wording(Record):
     @classmethod
     def of(cls, sentence: str, public_names: Iterable[str]) -> Self:
         tokens = _tokens(sentence[:LONGEST].encode(errors="replace").decode())
-        public = _by_first_token(public_names)
+        public = _by_first_token(name for name in public_names if name.strip(PUNCTUATION))
         code, names = "", []
         at, is_in_quotes = 0, False
         while at < len(tokens):

@@ -43,7 +43,8 @@ def test_a_public_name_arrives_however_it_is_spelt(name):
 )
 def test_a_value_becomes_one_blank(value):
     assert (
-        heard(f'column "crp" holds {value}. Export it again.', "crp", "10") == 'column "crp" holds …. Export it again.'
+        heard(f'column "crp" holds {value}. Export it again.', "crp", "10", " ", ".")
+        == 'column "crp" holds …. Export it again.'
     )
 
 
