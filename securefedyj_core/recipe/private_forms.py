@@ -25,7 +25,7 @@ NOT_NEEDED = (CountLog4, SpreadLog2)  # they only set the steps of a rounded fit
 def without_private_form(column_settings: Mapping[str, ColumnSettings]) -> list[str]:
     """One sentence for each step of these columns that their histograms cannot serve."""
     definition = Definition(column_settings, Terms())
-    steps: list[str] = []
+    steps = ["a category without `levels`" for settings in column_settings.values() if settings.finds_levels]
     hindered = []  # by an earlier step, which is the one to name
     for asked in definition.asked:
         settings = column_settings[next(iter(asked.options))]

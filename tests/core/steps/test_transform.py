@@ -1,0 +1,75 @@
+"""The quantile transform."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.preprocessing import QuantileTransformer
+
+from securefedyj import simulate
+from securefedyj.parameters import fitted_recipe
+from tests.infra.export.test_export import in_duckdb, in_onnxruntime
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@cache
+def fitted(rows, exact=False, scale="none"):
+    random = np.random.default_rng(rows)
+    table = pd.DataFrame(
+        {
+            "skewed": random.lognormal(1, 1, rows),
+            "two humps": random.normal(0, 1, rows) + 6 * random.integers(0, 2, rows) - 20,
+            "score": random.binomial(8, 0.4, rows),
+            "mostly 0": random.gamma(2, 10, rows) * (random.random(rows) < 0.4),
+        }
+    )
+    recipe = {"numbers": {"transform": "quantile", "scale": scale}}
+    return simulate([table[start::3] for start in range(3)], recipe=recipe, exact=exact), table
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_scores_are_near_those_of_scikit_learn(exact):
+    parameters, table = fitted(1500, exact)
+    expected = QuantileTransformer(output_distribution="normal").fit_transform(table)
+    errors = np.where(np.abs(expected) < 2.3, parameters.transform(table) - expected, np.nan)  # between the knots
+    assert np.sqrt(np.nanmean(errors**2, axis=0)).max() < 0.04
+
+
+def test_the_tails_are_normal_too_and_keep_their_order():
+    parameters, table = fitted(1500)
+    scores = parameters.transform(table.sort_values("skewed"))["skewed"]
+    assert (np.diff(scores) > 0).all() and stats.kstest(scores, "norm").statistic < 0.01
+    assert 2.8 < -scores.min() < 4.2 and 2.8 < scores.max() < 4.2
+
+
+def test_tied_values_get_the_score_of_their_middle_rank():
+    parameters, table = fitted(1500)
+    is_zero = table["mostly 0"] == 0
+    (score,) = set(parameters.transform(table)["mostly 0"][is_zero])
+    assert score == pytest.approx(stats.norm.ppf(is_zero.mean() / 2), abs=0.03)
+
+
+@pytest.mark.parametrize(("rows", "knots"), [(100, 9), (300, 49), (1500, 99)])
+def test_few_rows_give_few_knots_and_none_is_a_patients_value(rows, knots):
+    parameters, table = fitted(rows)
+    published = fitted_recipe(parameters).columns["skewed"].found["knots"]
+    assert len(published) == knots and not set(published.values()) & set(table["skewed"])
+
+
+def test_a_scaling_follows_it():
+    parameters, table = fitted(300, scale="standard")
+    features = parameters.transform(table)
+    assert np.abs(features.mean()).max() < 0.05 and np.abs(features.std() - 1).max() < 0.05
+    assert parameters.check(table).empty
+
+
+@pytest.mark.parametrize("exported", [in_onnxruntime, in_duckdb])
+def test_far_values_are_bounded_alike_in_the_exports(exported):
+    parameters, table = fitted(300)
+    far = pd.DataFrame(dict.fromkeys(table, (-1e18, -30.0, 0.0, 3.0, 500.0, 1e18, np.nan)))
+    features = parameters.transform(far)
+    assert features.iloc[[0, 5]].abs().eq(5.2).all(axis=None)
+    np.testing.assert_allclose(exported(parameters, far), features, atol=1e-9)
