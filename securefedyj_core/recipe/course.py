@@ -1,7 +1,7 @@
 """All stages of a fit: the labels that the recipe does not list, the features, and a first table by groups."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from securefedyj_core.recipe.finding_labels import LabelPass, label_search
 from securefedyj_core.recipe.first_table import TablePass, TablePlan
@@ -18,7 +18,7 @@ from securefedyj_core.statistics.statistic import Findings
 class StageWithItsOwnPass(Stage):
     reading: Callable[[Collection[str]], PassPlan]  # given the columns that the center has
     names: Mapping[int, str]  # of its series' columns
-    checked_with: Stage | None = field(default=None)  # what that one would refuse is refused before this one
+    checked_with: Stage | None = None  # what that one would refuse is refused before this one
 
 
 class Course:
@@ -61,12 +61,12 @@ class Course:
 def what_else_is_published(plan: Plan) -> list[str]:
     """Beside the features' statistics, for whoever approves the terms."""
     search = label_search(plan)
-    lines = [f'Of "{name}": {search.discloses(name).words}.' for name in search.asked.values()]
+    lines = [f'Beside that, of "{name}": {search.discloses(name).words}.' for name in search.asked.values()]
     if keys := plan.recipe.first_table:
-        table = TablePlan(plan)
+        table = TablePlan(replace(plan, terms=replace(plan.terms, least_count=1)))  # with every guard
         statistics = [statistic for wave in table.waves() for statistic in wave]
         words = {it.discloses(option).words: None for it in statistics for option in it.asked.values()}
         rows = "all rows, the test rows too" if table.has_all_rows else "the training rows"
         groups = f', and again for each level of "{keys.by}"' if keys.by else ""
-        lines.append(f"For a first table of {rows}{groups}, of each feature's column: {'; '.join(words)}.")
+        lines.append(f"Beside that, for a first table of {rows}{groups}, of each feature's column: {'; '.join(words)}.")
     return lines

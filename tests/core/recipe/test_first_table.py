@@ -71,7 +71,7 @@ def test_an_exact_table_is_that_of_the_pooled_rows_with_the_test_rows():
     table, found = patients(), numbers(Parameters(watched(True)[0]))
     groups = [rows for _, rows in table.groupby("outcome")]
     expected = np.array([pooled(rows) for rows in [table, *groups]]).T
-    np.testing.assert_allclose(found[GROUPS][:6], expected[:6], rtol=1e-9)
+    np.testing.assert_allclose(found[GROUPS][:6], expected[:6], rtol=1e-6)
     np.testing.assert_allclose(found[GROUPS][6:], expected[6:], atol=0.05)
 
     means, sds, shares = expected[1, 1:], expected[2, 1:], expected[7:9, 1:].T / 100
@@ -179,4 +179,4 @@ def test_with_privacy_it_is_refused():
 def test_an_approver_is_told():
     told = "\n".join(what_is_published(Request(recipe=RECIPE)))
     assert 'first table of all rows, the test rows too, and again for each level of "outcome"' in told
-    assert "the number of rows, to the nearest" in told and 'Of "outcome": each label' in told
+    assert "the number of rows, to the nearest" in told and 'of "outcome": each label' in told

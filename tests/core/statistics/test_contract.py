@@ -1,4 +1,4 @@
-"""Every step keeps the contract of `secure/step.py`. A new step needs one entry in EXPECTED, and nothing else here."""
+"""Every statistic keeps the contract of `statistic.py`. A new one needs an entry in EXPECTED, or in HELD_ELSEWHERE."""
 
 import importlib
 import inspect
@@ -118,6 +118,15 @@ ROUNDED = {
     "SpreadLog2": spread_agrees,
     "RoundedQuantiles": quantiles_are_cut,
 }
+# Those that need groups, labels, whole centers or more rows. These files replay them, and compare their traffic.
+HELD_ELSEWHERE = {
+    "test_covariance.py": ["Covariance"],
+    "test_effects.py": ["CovariateVariety", "CovariateCovariance", "Regression"],
+    "test_labels.py": ["Labels"],
+    "test_selection.py": ["Prevalence", "LargestVariances", "LogGeometricMean"],
+    "../steps/test_transform.py": ["Knots", "RoundedKnots"],
+    "../recipe/test_first_table.py": ["GroupSize", "HidesTheRest"],
+}
 
 
 def all_statistics():
@@ -126,7 +135,8 @@ def all_statistics():
         for each in pkgutil.iter_modules(statistics.__path__)
     ]
     classes = {each for module in modules for _, each in inspect.getmembers(module, inspect.isclass)}
-    return sorted(each.__name__ for each in classes if issubclass(each, Statistic) and not inspect.isabstract(each))
+    names = {each.__name__ for each in classes if issubclass(each, Statistic) and not inspect.isabstract(each)}
+    return sorted(names.difference(*HELD_ELSEWHERE.values()))
 
 
 def tables(split):

@@ -181,4 +181,4 @@ def test_with_privacy_the_levels_must_be_listed():
 
 
 def test_an_approver_is_told():
-    assert 'Of "dx": each label that' in "\n".join(what_is_published(Request(recipe=CATEGORY)))
+    assert 'Beside that, of "dx": each label that' in "\n".join(what_is_published(Request(recipe=CATEGORY)))

@@ -1,6 +1,6 @@
 """The quantile transform."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,11 @@ from sklearn.preprocessing import QuantileTransformer
 
 from securefedyj import simulate
 from securefedyj.parameters import fitted_recipe
+from securefedyj_core.recipe.planner import stages
+from securefedyj_core.recipe.stored import decode, encode
+from securefedyj_core.statistics.fit import replay
+from tests.core.federation import Federation
+from tests.core.statistics.test_contract import noting_lengths
 from tests.infra.export.test_export import in_duckdb, in_onnxruntime
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -73,3 +78,18 @@ def test_far_values_are_bounded_alike_in_the_exports(exported):
     features = parameters.transform(far)
     assert features.iloc[[0, 5]].abs().eq(5.2).all(axis=None)
     np.testing.assert_allclose(exported(parameters, far), features, atol=1e-9)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_the_stored_knots_rebuild_every_opened_bit_and_the_traffic_is_the_same_however_the_rows_are_split(exact):
+    table, traffics = fitted(100)[1], []
+    for rows in (table, table.sort_values("skewed")):
+        recipe = {"numbers": {"transform": "quantile", "scale": "none"}}
+        federation = Federation([rows[:10], rows[10:50], rows[50:]], recipe=recipe, exact=exact)
+        federation.begin(federation.rows)
+        traffics.append([])
+        for party in federation.participants:
+            party.session.send = partial(noting_lengths, party.session.send, party.name, traffics[-1])
+        loaded, plan = decode(encode(federation.finish()), "params.json"), federation.coordinator.plan
+        np.testing.assert_equal(replay(partial(stages, plan), loaded.findings(plan)), federation.coordinator.opened)
+    assert traffics[0] == traffics[1]
