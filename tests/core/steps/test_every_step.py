@@ -73,7 +73,8 @@ def regression(x):
 
 
 def median_of_ratios(x):
-    return x.div(np.exp((np.log(x) - np.log(x).mean()).median(axis=1)), axis=0)
+    log_factors = (np.log(x) - np.log(x).mean()).median(axis=1)
+    return x.div(np.exp(log_factors - log_factors.mean()), axis=0)
 
 
 def shifted(x):
@@ -183,7 +184,8 @@ def test_the_stored_file_gives_the_same_features(name, tmp_path):
     own, rows, features = at_first_center(name)
     for parameters in (fitted(name, False, "evenly"), own):
         parameters.save(tmp_path / "params.json")
-        assert (loaded := Parameters.load(tmp_path / "params.json")) == parameters
+        loaded = Parameters.load(tmp_path / "params.json")
+        assert loaded == parameters
     pd.testing.assert_frame_equal(loaded.transform(rows)[own.feature_names], features, check_exact=True)
 
 

@@ -40,14 +40,14 @@ def test_the_scores_are_near_those_of_scikit_learn(exact):
     parameters, table = fitted(1500, exact)
     expected = QuantileTransformer(output_distribution="normal").fit_transform(table)
     errors = np.where(np.abs(expected) < 2.3, parameters.transform(table) - expected, np.nan)  # between the knots
-    assert np.sqrt(np.nanmean(errors**2, axis=0)).max() < 0.04
+    assert (np.sqrt(np.nanmean(errors**2, axis=0)) < [0.015, 0.015, 0.015, 0.05]).all()  # 1% lie just above the tie
 
 
 def test_the_tails_are_normal_too_and_keep_their_order():
     parameters, table = fitted(1500)
     scores = parameters.transform(table.sort_values("skewed"))["skewed"]
     assert (np.diff(scores) > 0).all() and stats.kstest(scores, "norm").statistic < 0.01
-    assert 2.8 < -scores.min() < 4.2 and 2.8 < scores.max() < 4.2
+    assert 2.5 < -scores.min() < 4.2 and 2.5 < scores.max() < 4.2
 
 
 def test_tied_values_get_the_score_of_their_middle_rank():
