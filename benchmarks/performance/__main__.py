@@ -19,14 +19,14 @@ USUAL = {
     "wide": through_the_stack.wide,
     "heart": through_the_stack.heart,
     "requests": through_the_stack.requests,
+    "folds": through_the_stack.folds,
+    "genome": through_the_stack.genome,
     "rows": through_the_stack.rows,
 }
 ON_REQUEST = {
     "hundred": in_process.hundred,
     "mpyc": in_process.beside_mpyc,
     "fifty_workers": through_the_stack.fifty_workers,
-    "genome": through_the_stack.genome,
-    "latency": through_the_stack.latency,
 }
 FRESH_CLONE = "fresh_clone"
 

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -14,11 +16,9 @@ from securefedyj import ExpYJ, Parameters
 from securefedyj.infra.local.stack import LocalStack
 from securefedyj.parameters import fitted_recipe
 
-from .peers import cpu_seconds
-
 ROUNDING = 0.02  # standard deviations, from 300 values on
 QUICK = 50  # times smaller
-REPEATS = 7  # of a fit that takes about a second or less; the median counts
+REPEATS = 3  # of a fit that takes about a second or less; the median counts
 
 
 class Bench:
@@ -41,6 +41,12 @@ class Bench:
 
         self._cleanup.callback(flush)
         return stack
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
 def say(text: str) -> None:

@@ -1,6 +1,7 @@
 """The parts that need no server: the pooled fit, and the real protocol with all parties in this process."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from securefedyj import ExpYJ, Parameters
+from securefedyj import ExpYJ, Parameters, simulate
 from securefedyj.infra.data.passes import TableRows
 from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.site.rehearsal import rules_of
@@ -20,9 +21,11 @@ from securefedyj_core.protocol.participant import Participant
 from securefedyj_core.protocol.session import Session
 from securefedyj_core.protocol.simulation import Simulation
 
-from .bench import Bench, check, compare_pooled, say
-from .peers import mpyc
+from .bench import Bench, check, compare_pooled, cpu_seconds, say
+from .mpyc_peer import in_mpyc
 from .tables import HEART_RECIPE, counts, deal, heart_tables, lab_values
+
+TALL_RUNS = 5  # PowerTransformer's time varies from run to run
 
 
 class SimulatedCost(NamedTuple):
@@ -89,7 +92,9 @@ def simulated(tables: list[pd.DataFrame], policy: Policy | None = None, **terms:
 
 
 def tall(bench: Bench) -> None:
-    compare_pooled(lab_values(bench.size(10_000_000)))
+    table = lab_values(bench.size(10_000_000))
+    for _ in range(TALL_RUNS):
+        compare_pooled(table)
 
 
 def recipe(bench: Bench) -> None:
@@ -115,11 +120,14 @@ def recipe(bench: Bench) -> None:
 def wide(bench: Bench) -> None:
     table = counts(600, bench.size(5000))
     pooled = compare_pooled(table)
-    for name, exact in (("rounded", False), ("exact", True)):
-        cost = simulated(deal(table, 3), exact=exact)
+    with warnings.catch_warnings(action="ignore"):  # of the few genes that are withheld
+        whole = cpu_seconds(lambda: simulate(deal(table, 3))) / pooled
+    say(f"`simulate`, from the frames to the result: {whole:.3f} of PowerTransformer's CPU, {whole / 3:.3f} a center")
+    for name, policy in (("rounded", Policy()), ("exact", None)):
+        cost = simulated(deal(table, 3), policy, exact=policy is None)
         check(cost.parameters, [table])
         say(
-            f"3 centers in one process, {name}: a party takes {max(cost.cpu) / pooled:.3f} of PowerTransformer's CPU, "
+            f"the protocol alone, {name}: a party takes {max(cost.cpu) / pooled:.3f} of PowerTransformer's CPU, "
             f"and sends {max(cost.sent) / table.shape[1] / 1e3:.1f} kB per column in {cost.rounds} rounds"
         )
 
@@ -148,7 +156,7 @@ def _many_centers(table: pd.DataFrame, centers: int) -> None:
 def beside_mpyc(bench: Bench) -> None:
     table = counts(600, bench.size(200))
     columns = table.shape[1]
-    theirs = mpyc(table)
+    theirs = in_mpyc(table)
     right = np.isclose(theirs["lambdas"], ExpYJ().fit(table).lambdas_, atol=1e-6).mean()
     say(
         f"MPyC, 600 x {columns}, per column and party: {1e3 * theirs['cpu'] / columns:.0f} ms, "

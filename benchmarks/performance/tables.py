@@ -23,6 +23,17 @@ HEART_RECIPE: dict[str, Any] = {
         "id": {"kind": "passthrough"},
     },
 }
+PATIENTS_RECIPE: dict[str, Any] = {
+    "format_version": 1,
+    "describe": True,
+    "split": {"by": "id", "test": 0.2},
+    "numbers": {"winsorize": [0.01, 0.99], "impute": "median", "indicator": True},
+    "columns": {
+        "smoker": {"kind": "flag", "impute": "most-frequent"},
+        "stage": {"kind": "category", "levels": [1, 2, 3, 4]},
+        "id": {"kind": "passthrough"},
+    },
+}
 
 
 def heart_tables() -> list[pd.DataFrame]:
@@ -50,6 +61,13 @@ def lab_values(rows: int, columns: int = 1) -> pd.DataFrame:
     random = np.random.default_rng(0)
     values = random.gamma(random.uniform(1, 9, columns), random.lognormal(0, 2, columns), (rows, columns))
     return pd.DataFrame(values, columns=[f"lab{number}" for number in range(columns)])
+
+
+def patients(rows: int) -> pd.DataFrame:
+    """For PATIENTS_RECIPE: an id, two lab values of which one has gaps, a flag and a category."""
+    random, table = np.random.default_rng(1), lab_values(rows, 2)
+    table.loc[random.random(rows) < 0.1, "lab1"] = np.nan
+    return table.assign(id=np.arange(rows), smoker=random.integers(0, 2, rows), stage=random.integers(1, 5, rows))
 
 
 def deal(table: pd.DataFrame, centers: int) -> list[pd.DataFrame]:

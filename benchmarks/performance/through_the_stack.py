@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from securefedyj import ExpYJ
-from securefedyj_core.statistics.statistic import DEFAULT_CANDIDATES
 
 from .bench import Bench, check, compare_pooled, say
 from .stack_fit import Cost, MeasuredFederation
-from .tables import counts, deal, heart_tables, lab_values
+from .tables import PATIENTS_RECIPE, counts, deal, heart_tables, lab_values, patients
 
 MIB = 1 << 20
-WITH_QUANTILES = {"format_version": 1, "numbers": {"winsorize": [0.01, 0.99], "impute": "median"}}
+LINK_DELAY = 0.05  # seconds for each request to the mailbox
 
 
 def fit_once(bench: Bench, name: str, tables: list[pd.DataFrame], **setting: Any) -> Cost:
@@ -38,9 +37,23 @@ def wide(bench: Bench) -> None:
 
 
 def heart(bench: Bench) -> None:
-    if tables := heart_tables():
-        cost = fit_once(bench, "heart", [table.drop(columns=["num", "id"]) for table in tables])
-        say(f"the four heart hospitals: {cost.rounds} rounds, {cost.sent / 1e6:.1f} MB, {cost.seconds:.0f} s")
+    if not (tables := [table.drop(columns=["num", "id"]) for table in heart_tables()]):
+        return
+    with closing(MeasuredFederation(bench.stack, "heart", tables)) as federation:
+        costs = {"nearby": federation.fit(), "50 ms away": federation.fit_through_proxy(LINK_DELAY)[0]}
+    for link, cost in costs.items():
+        check(cost.parameters, tables)
+        say(
+            f"the four heart hospitals, S3 {link}: {cost.rounds} rounds, {cost.sent / 1e6:.2f} MB, {cost.seconds:.1f} s"
+        )
+
+
+def folds(bench: Bench) -> None:
+    table = lab_values(3000, 5)
+    with closing(MeasuredFederation(bench.stack, "folds", deal(table, 3))) as federation:
+        cost = federation.fit(recipe={"format_version": 1, "split": {"folds": 20}})
+    check(cost.parameters, [table])
+    say(f"20 folds of 5 columns: {cost.rounds} rounds, {cost.sent / 1e6:.1f} MB, {cost.memory / MIB:.0f} MiB")
 
 
 def requests(bench: Bench) -> None:
@@ -56,17 +69,16 @@ def requests(bench: Bench) -> None:
 
 
 def rows(bench: Bench) -> None:
-    for size in (bench.size(2_000_000), bench.size(20_000_000)):
-        tall = lab_values(size, 2)
-        tables = [tall, tall[:500] * 1.01, tall[:500] * 0.99]
+    for size in map(bench.size, (200_000, 2_000_000, 20_000_000)):
+        table = patients(size + 1000)
+        tables = [table[1000:], table[:500], table[500:1000]]
         with closing(MeasuredFederation(bench.stack, f"rows{size}", tables, "parquet")) as federation:
-            cost = federation.fit(recipe=WITH_QUANTILES)
-        pooled = pd.concat(tables)
-        clamped = pooled.clip(pooled.quantile(0.01), pooled.quantile(0.99), axis=1)
-        found = cost.parameters.to_frame()["lambda"]  # rounded, as its quantiles are
-        np.testing.assert_allclose(found, ExpYJ().fit(clamped[found.index]).lambdas_, atol=0.02)
+            cost = federation.fit(recipe=PATIENTS_RECIPE)
+        labs = table[["lab0", "lab1"]]
+        pooled = ExpYJ().fit(labs.clip(labs.quantile(0.01), labs.quantile(0.99), axis=1))  # with the test rows
+        np.testing.assert_allclose(cost.parameters.to_frame()["lambda"][labs.columns], pooled.lambdas_, atol=0.1)
         say(
-            f"{size:,} x 2 at one center, winsorised and imputed: {cost.seconds:.0f} s, {cost.cpu:.1f} s of CPU, "
+            f"a full recipe, {size:,} x 5 at one center: {cost.seconds:.0f} s, {cost.cpu:.1f} s of CPU, "
             f"{cost.memory / MIB:.0f} MiB"
         )
 
@@ -85,19 +97,3 @@ def genome(bench: Bench) -> None:
     table = counts(600, bench.size(20_000))
     cost = fit_once(bench, "genome", deal(table, 3))
     say(f"3 centers, 600 x {table.shape[1]:,}: {cost.seconds:.0f} s, {cost.memory / MIB:.0f} MiB per center")
-
-
-def latency(bench: Bench) -> None:
-    table = lab_values(900, 13)
-    say("candidates | delay ms | seconds | rounds | MB sent | GET | PUT")
-    with closing(MeasuredFederation(bench.stack, "latency", deal(table, 3))) as federation:
-        for candidates in (DEFAULT_CANDIDATES // 4, DEFAULT_CANDIDATES, DEFAULT_CANDIDATES * 4):
-            with federation.editing("coordinator") as document:
-                document["candidates"] = candidates
-            for delay in (0, 100):
-                cost, counted = federation.fit_through_proxy(delay / 1e3)
-                check(cost.parameters, [table])
-                say(
-                    f"{candidates} | {delay} | {cost.seconds:.0f} | {cost.rounds} | {cost.sent / 1e6:.1f} | "
-                    f"{counted['GET']} | {counted['PUT']}"
-                )
