@@ -3,9 +3,8 @@
 `holder.ShareHolder` is the way in. Only the two functions in `reveal` make a secret public.
 
     arithmetic, residues    wide integers: pooled, and multiplied, as Shamir shares modulo many primes
-    limbs                   a sign is the top bit of a sum of binary fractions, one per party
-    three_party_sign        that sum at t = 1: by `finding_zero`, or by `joining` (with `spans`)
-    adder                   that sum at t >= 2, with `circuits` and `spans`
+    three_party_sign        the top bit of a sum of fractions at t = 1: by `finding_zero`, or `joining` with `spans`
+    adder                   the same at t >= 2, with `circuits` and `spans`
     boolean                 shared bits
     reveal                  opens the answers on a search's path, or noisy counts
     randomness              who computes, and their common random streams

@@ -17,9 +17,8 @@ from securefedyj_core.exchange import Exchange, Purpose, Rounds, together
 from securefedyj_core.mpc import spans as span_tables
 from securefedyj_core.mpc.boolean import Boolean
 from securefedyj_core.mpc.circuits import Layer, spans_of_sum
-from securefedyj_core.mpc.limbs import carried, leading_bits
 from securefedyj_core.mpc.randomness import Bytes
-from securefedyj_core.mpc.residues import Ring
+from securefedyj_core.mpc.residues import Ring, carried, leading_bits
 from securefedyj_core.mpc.spans import ONES
 
 CHEAPEST_GROUP = 2  # spans

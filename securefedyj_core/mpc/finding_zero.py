@@ -15,8 +15,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from securefedyj_core.exchange import Payload, Rounds, together
-from securefedyj_core.mpc.limbs import LooseLimbs
 from securefedyj_core.mpc.randomness import Bytes, Stream
+from securefedyj_core.mpc.residues import LooseLimbs
 from securefedyj_core.mpc.three_party_sign import Trio
 
 # Arithmetic modulo a prime of a few bits, in which digits are counted.

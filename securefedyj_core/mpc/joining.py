@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from securefedyj_core.exchange import Rounds, together
 from securefedyj_core.mpc import spans as span_tables
-from securefedyj_core.mpc.limbs import LooseLimbs
 from securefedyj_core.mpc.randomness import Bytes
+from securefedyj_core.mpc.residues import LooseLimbs
 from securefedyj_core.mpc.spans import ONES
 from securefedyj_core.mpc.three_party_sign import Trio
 

@@ -3,6 +3,9 @@
 An array has shape (primes, count) and holds whole numbers in float64, which is exact below 2^53. So up
 to 31 products of two residues, or 8,192 of a residue and a 16-bit limb, can be added before a reduction,
 and BLAS does the linear algebra.
+
+A sign is the top bit of such an integer's fraction of the modulus. Fractions are arrays of shape (limbs, count),
+least significant first.
 """
 
 import math
@@ -16,14 +19,16 @@ from numpy.typing import NDArray
 
 from securefedyj_core.arrays import Floats, Ints
 from securefedyj_core.exchange import Payload
-from securefedyj_core.mpc.limbs import LIMB_BITS, LooseLimbs, limbs_for
-from securefedyj_core.mpc.randomness import Stream
+from securefedyj_core.mpc.randomness import Bytes, Stream
 
 PRIME_BITS = 24
+LIMB_BITS = 16
 GUARD_LIMBS = 2  # absorbs the truncation of 1/prime: under 2^24 for each of at most 256 primes
 
 Integers = Sequence[int] | Ints
 SmallResidues = NDArray[np.uint32]  # residues, or sums of them, in half the memory
+Limbs = NDArray[np.uint16]
+LooseLimbs = NDArray[np.int64]  # a sum whose carries have not been passed on yet
 
 
 @cache
@@ -139,3 +144,23 @@ def lagrange(size: int, known: tuple[int, ...], wanted: tuple[int, ...]) -> Floa
             denominator = math.prod(point - other for other in others)
             matrix[:, row, column] = [numerator * pow(denominator, -1, prime) % prime for prime in _primes(size)]
     return matrix
+
+
+def limbs_for(width: int) -> int:
+    return -(-width // LIMB_BITS)
+
+
+def carried(loose: LooseLimbs) -> Limbs:
+    """Pass each limb's carry on to the next. The array given is used as scratch space."""
+    for limb in range(len(loose) - 1):
+        loose[limb + 1] += loose[limb] >> LIMB_BITS
+    return loose.astype(np.uint16)
+
+
+def leading_bits(limbs: Limbs, width: int) -> Bytes:
+    """One row per bit, least significant first, with eight numbers to a byte."""
+    low_bytes = limbs.astype(np.uint8)
+    high_bytes = (limbs >> 8).astype(np.uint8)
+    rows_of_bytes = np.stack([low_bytes, high_bytes], axis=1).reshape(2 * len(limbs), -1)
+    rows_by_place = [np.packbits(rows_of_bytes & np.uint8(1 << place), axis=1) for place in range(8)]
+    return np.stack(rows_by_place, axis=1).reshape(LIMB_BITS * len(limbs), -1)[-width:]

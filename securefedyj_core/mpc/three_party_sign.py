@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from securefedyj_core.exchange import Exchange, Purpose, Rounds
-from securefedyj_core.mpc.limbs import LooseLimbs, carried, leading_bits
 from securefedyj_core.mpc.randomness import Bytes, Stream
+from securefedyj_core.mpc.residues import LooseLimbs, carried, leading_bits
 
 
 class Trio(ABC):
