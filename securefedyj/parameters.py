@@ -21,7 +21,7 @@ from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import locate
 from securefedyj_core.recipe.observing import Inputs
 from securefedyj_core.recipe.stored import OWN_PARAMETERS_FILE, PARAMETERS_FILE, decode, decode_own, encode
-from securefedyj_core.recipe.wording import WHY_UNFITTED
+from securefedyj_core.recipe.wording import why_unfitted
 from securefedyj_core.steps.ask import lacks_its_own_part
 
 if TYPE_CHECKING:
@@ -83,11 +83,16 @@ class Parameters:
         return None if privacy is None else {"epsilon": privacy.epsilon, "delta": privacy.delta}
 
     @property
+    def fold_centers(self) -> list[str]:
+        """Under folds = "centers", the one that each fold leaves out."""
+        return list(self._fitted.recipe.split.centers) if self._fitted.recipe.split else []
+
+    @property
     def left_out(self) -> dict[str, str]:
         """The columns that give no feature, and why. Those that were not in the fit at all are not stored."""
         skipped = {name: f"{reason}. {advice}".rstrip(". ") for name, (reason, advice) in self._fitted.skipped.items()}
         unfitted = {name: column for name, column in self._fitted.columns.items() if not column.is_fitted}
-        return skipped | {name: WHY_UNFITTED[column.status] for name, column in unfitted.items()}
+        return skipped | {name: why_unfitted(column) for name, column in unfitted.items()}
 
     def transform(self, frame: Rows, *, clip: float | None = None) -> pd.DataFrame:
         """From raw values to features, with the index and the other columns kept. A dict is one patient.
@@ -174,7 +179,8 @@ class Parameters:
         optional column, give its `columns`: they are matched as `transform` matches them.
         Names that one of the two databases would confuse are refused, unless `dialect` names the other.
         """
-        raw = tuple(name for name, column in self._fitted.applied_columns.items() if column.is_fitted)
+        passing = set(self._fitted.passing_unfitted)
+        raw = tuple(name for name in self._fitted.applied_columns if name not in passing)
         found = {name: name for name in raw} if columns is None else locate(self._fitted, Inputs(raw), list(columns))
         source = [table] if schema is None else [schema, table]
         return sql.select(

@@ -45,7 +45,7 @@ def main() -> None:
         from securefedyj.flows.watch import flush
 
         try:
-            model = train([str(federation.config(center)) for center in EXPORTS])
+            model = train({center: str(federation.config(center)) for center in EXPORTS})
         finally:
             flush()
     for name, coefficient in zip(["intercept", *model.features], model.coefficients, strict=True):

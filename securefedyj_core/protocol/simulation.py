@@ -8,6 +8,7 @@ from typing import Any, Generic
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from threadpoolctl import threadpool_limits
 
+from securefedyj_core.arrays import seldom_collecting
 from securefedyj_core.bounds import MAX_PARTIES
 from securefedyj_core.errors import InputError, ProtocolError
 from securefedyj_core.exchange import Inbox, Rounds, T
@@ -106,6 +107,7 @@ class Simulation:
         self.everyone(Participant.connect)
         self.everyone(lambda party: party.declare(rows.get(party.name), rules if party.name in rows else NO_RULES))
 
+    @seldom_collecting()
     def begin(self, rows: Mapping[str, CenterRows], rules: Rules = NO_RULES) -> None:
         """All that comes before the first share."""
         self.agree(rows, rules)
@@ -113,6 +115,7 @@ class Simulation:
             party.read()
         self.everyone(Participant.confirm)
 
+    @seldom_collecting()
     def finish(self, show: Callable[[float, str], None] = lambda progress, text: None) -> FittedRecipe:
         coordinator = self.participants[-1]
         with threadpool_limits(1):  # the matrices are small, and BLAS threads would only spin

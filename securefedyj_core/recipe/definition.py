@@ -60,20 +60,24 @@ class Definition:
 
     def _blocks(self, kind: type[Step]) -> list[tuple[Step, list[str]]]:
         blocks: dict[tuple[Step, object], list[str]] = defaultdict(list)
-        for names in self._alike:
+        for names in (names for alike in self._alike for names in self._by_end(alike).values()):
             settings = self._settings[names[0]]
             for step in settings.steps:
                 if isinstance(step, kind):
                     blocks[step, (settings.kind, settings.group if step.IS_JOINT else self.ends[names[0]])] += names
         return [(step, names) for (step, _), names in blocks.items()]
 
+    def _by_end(self, names: list[str]) -> dict[Columns, list[str]]:
+        parts: dict[Columns, list[str]] = defaultdict(list)
+        for name in names:
+            parts[self.ends[name]].append(name)
+        return parts
+
     def _run(self, step: Step, names: list[str]) -> None:
         if step.IS_JOINT:
             chosen = set(names)
             names = [name for name in self._settings if name in chosen]
-        parts: dict[Columns, list[str]] = defaultdict(list)
-        for name in names:
-            parts[self.ends[name]].append(name)
+        parts = self._by_end(names)
         x: Columns = self.ends[names[0]]
         if len(parts) > 1:
             x = SideBySide(tuple((part, tuple(own)) for part, own in parts.items()), tuple(names))

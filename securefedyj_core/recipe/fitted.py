@@ -48,7 +48,7 @@ class FittedColumn:
 
     @property
     def transformation(self) -> Transformation:
-        return self.settings.step(Transform).transform
+        return self.settings.step(Transform).transformation
 
     @property
     def power(self) -> ColumnParameters | None:

@@ -3,14 +3,13 @@
 Each center takes its own means off before anything is pooled, which gives the same slopes (Frisch and Waugh). The
 columns are standardised and the covariates whitened, so that one rounding suits all. Three searches follow each other:
 
-1. The variance within the batches, to a factor of two. It sets the step of the next.
+1. The variance within the batches, to four bits. It sets the step of the next.
 2. The products with the covariates. For a column with gaps, also the covariates' own scatter in its rows.
 3. At the slopes that follow from those, the pooled intercept and the variance of the residuals.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -62,63 +61,30 @@ class _Products(NamedTuple):
     scatter: Floats
     has_gaps: Bools
     slopes: Floats
+    likely_variances: tuple[Floats | float, Floats | float]  # of the residuals
 
 
 @dataclass(frozen=True)
 class Regression(Ratios[Model, Effects]):
     """All its series have one design."""
 
+    COMPARISONS_PER_CANDIDATE = 20  # so that each search of a few dozen columns ends in one iteration, or two
+
     def needs(self) -> Iterable[Need]:
         return (Need(WithinBatches.of(model.design, series), series) for series, model in self.asked.items())
 
     def search(self, findings: Findings) -> Searching[list[Effects]]:
-        count, terms = len(self.asked), len(self._design.terms)
+        count, none = len(self.asked), np.zeros((len(self.asked), 0))
         bits = np.full(count, EXACT_BITS) if self.terms.exact else self.earlier(findings, COUNT_LOG4) + 1
-        is_shift = np.array([model.method == "shift" for model in self.asked.values()])
-        origins, none = np.zeros((count, terms)), np.zeros((count, 0))
-        found = _Products(np.zeros(count), none, none, np.zeros(count, bool), none)
-        if terms:
-            folds = {series.fold for series in self.asked}
-            name = self._design.named(COVARIANCE)
-            covariances = {fold: findings[ColumnFold(self._design.first, fold)][name] for fold in folds}
-            origin, combine = (
-                cache(lambda fold: covariances[fold].origin),
-                cache(lambda fold: covariances[fold].whitening()),
-            )
-            origins = np.array([origin(series.fold) for series in self.asked])
-            found = yield from self._products(findings, np.array([combine(each.fold) for each in self.asked]), bits)
-
-        def sums(summaries: OwnSummaries) -> tuple[Floats, Floats]:
-            """ComBat weighs each batch by its rows, and limma all alike. There a few values would count too much."""
-            totals, weights, squares, rows = np.zeros((4, count))
-            for batch in self._batches(summaries):
-                mean, scatter = batch.residuals(found.slopes, origins)
-                weight = np.where(is_shift, batch.count >= (LEAST_BATCH if self.terms.least_count else 1), batch.count)
-                totals, weights = totals + weight * mean, weights + weight
-                squares, rows = squares + scatter, rows + batch.count
-            return np.r_[totals, squares[~is_shift]], np.r_[weights, rows[~is_shift]]
-
-        is_variance = np.arange(2 * count - is_shift.sum()) >= count
-        all_bits, usual = (
-            np.r_[bits, bits[~is_shift]],
-            np.r_[np.ones(count), np.where(terms, found.within, 0.75)[~is_shift]],
-        )
-        near = np.where(np.r_[is_shift, is_shift[~is_shift]], 0.5, np.ldexp(2.0, -all_bits.clip(max=6)))
-        grid = Grid(
-            np.where(is_variance, LEAST_VARIANCE, -all_bits),
-            np.where(is_variance, 2, REACH),
-            (np.where(is_variance, usual / 4, -near), np.where(is_variance, 1.5 * usual, near)),
-            np.where(is_variance, all_bits + 1, ALL_DIGITS),
-            ~is_variance,
-        )
-
-        def published(results: Sequence[Effects]) -> Floats:
-            return np.r_[[each.intercept for each in results], np.array([each.variance for each in results])[~is_shift]]
-
-        ratios = yield from self.rounded(len(is_variance), sums, grid, self._divisors(all_bits), published)
-        variances = np.zeros(count)
-        variances[~is_shift] = ratios[count:]
-        fields = ratios[:count], found.slopes, variances, found.within, found.products, found.scatter, found.has_gaps
+        found, origins = _Products(np.zeros(count), none, none, np.zeros(count, bool), none, (0.5, 1.25)), none
+        if self._design.terms:
+            name, first = self._design.named(COVARIANCE), self._design.first
+            of_fold = {series.fold: findings[ColumnFold(first, series.fold)][name] for series in self.asked}
+            by_fold = {fold: (covariance.origin, covariance.whitening()) for fold, covariance in of_fold.items()}
+            origins, combinations = map(np.array, zip(*(by_fold[series.fold] for series in self.asked), strict=True))
+            found = yield from self._products(findings, combinations, bits)
+        intercepts, variances = yield from self._intercepts_and_variances(found, origins, bits)
+        fields = intercepts, found.slopes, variances, found.within, found.products, found.scatter, found.has_gaps
         return [
             Effects(intercept, tuple(slopes), variance, within, tuple(products), tuple(scatter) * has_gaps)
             for intercept, slopes, variance, within, products, scatter, has_gaps in zip(
@@ -171,7 +137,7 @@ class Regression(Ratios[Model, Effects]):
         within = yield from self.rounded(
             count,
             variances,
-            Grid(LEAST_VARIANCE, 2, (0.25, 1.0), digits=1, is_signed=False),
+            Grid(LEAST_VARIANCE, 2, (0.125, 1.25), digits=4, is_signed=False),
             self._divisors(bits),
             lambda results: [each.within for each in results],
         )
@@ -194,7 +160,7 @@ class Regression(Ratios[Model, Effects]):
             )
 
         spreads, bits, diagonal = (np.frexp(within)[1] - 1)[:, None] // 2, bits[:, None], 1.0 * (left == right)
-        usual = np.ldexp(1.0, spreads)
+        usual = 1.25 * np.sqrt(within)[:, None]  # by Cauchy and Schwarz, with room for the rounding
         grid = Grid(
             each(spreads - bits, -bits - 1), REACH, (each(-usual, diagonal - 0.25), each(usual, diagonal + 0.25))
         )
@@ -205,4 +171,43 @@ class Regression(Ratios[Model, Effects]):
         least = np.maximum(np.ldexp(1.0, -bits[:, 0]), LEAST_OWN_SHARE)
         own = whitening(symmetric(scatter, size), [least] * size)
         solved = times(own.transpose(0, 2, 1), times(own, products * (within > 0)[:, None]))
-        return _Products(within, products, scatter, has_gaps, times(combinations.transpose(0, 2, 1), solved) + 0.0)
+        slopes, left_over = (
+            times(combinations.transpose(0, 2, 1), solved),
+            within - times(solved[:, None], products)[:, 0],
+        )
+        likely = (left_over - within / 6).clip(min=0), (left_over + within / 6).clip(min=0)
+        return _Products(within, products, scatter, has_gaps, slopes, likely)
+
+    def _intercepts_and_variances(
+        self, found: _Products, origins: Floats, bits: Ints
+    ) -> Searching[tuple[Floats, Floats]]:
+        count, is_combat = len(self.asked), np.array([model.method == "combat" for model in self.asked.values()])
+
+        def each(of_intercepts: Any, of_variances: Any) -> Any:
+            return np.r_[np.broadcast_to(of_intercepts, count), np.broadcast_to(of_variances, count)[is_combat]]
+
+        def sums(summaries: OwnSummaries) -> tuple[Floats, Floats]:
+            """ComBat weighs each batch by its rows, and limma all alike. There a few values would count too much."""
+            totals, weights, squares, rows = np.zeros((4, count))
+            for batch in self._batches(summaries):
+                mean, scatter = batch.residuals(found.slopes, origins)
+                weight = np.where(is_combat, batch.count, batch.count >= (LEAST_BATCH if self.terms.least_count else 1))
+                totals, weights = totals + weight * mean, weights + weight
+                squares, rows = squares + scatter, rows + batch.count
+            return each(totals, squares), each(weights, rows)
+
+        def published(results: Sequence[Effects]) -> Any:
+            return each([own.intercept for own in results], [own.variance for own in results])
+
+        near, (low, high) = np.where(is_combat, np.ldexp(4.0, -bits.clip(max=6)), 0.25), found.likely_variances
+        grid = Grid(
+            step=each(-bits, LEAST_VARIANCE),
+            reach=each(REACH, 2),
+            likely=(each(-near, low), each(near, high)),
+            digits=each(ALL_DIGITS, bits + 1),
+            is_signed=each(True, False),
+        )
+        ratios = yield from self.rounded(len(each(0, 0)), sums, grid, self._divisors(each(bits, bits)), published)
+        variances = np.zeros(count)
+        variances[is_combat] = ratios[count:]
+        return ratios[:count], variances

@@ -29,6 +29,7 @@ from securefedyj_core.steps.impute import Impute
 from securefedyj_core.steps.scale import Scale
 from securefedyj_core.steps.settings import FEATURE_KINDS, ColumnSettings
 from securefedyj_core.steps.step import Step
+from securefedyj_core.steps.top import Top
 from securefedyj_core.summaries import site_effects
 from securefedyj_core.summaries.batches import ByBatch, stacked
 from securefedyj_core.summaries.power.parameters import ColumnParameters
@@ -85,7 +86,7 @@ class Harmonize(Step):
         effects = ask.pooled(regression, z, Model(design, method), builds_on=earlier)
         ask.local(z, WithinBatches(design), partial(_own_effects, Model(design, method), effects), after=effects)
         ask.tell("{}", Value(lambda known: dict.fromkeys(ask.columns, self._in_words(design, known, ask))))
-        units = derive(_units, moments, ask.each(lambda column: column.step(Scale).scale != "none"))
+        units = derive(_units, moments, ask.each(lambda column: column))
         return Harmonized(z, design, effects, units)
 
     def problems(self, column: ColumnSettings) -> Iterator[str]:
@@ -240,11 +241,12 @@ def _standardised(x: Columns, ask: Ask) -> tuple[Columns, Value]:
     return z, Value(lambda known: {name: it for each in moments for name, it in known.value(each).items()}, z.needs)
 
 
-def _units(moments: ColumnParameters, is_scaled_later: bool) -> tuple[float, float]:
-    """Those of the transformed values, unless a later scaling would lose its digits in them."""
+def _units(moments: ColumnParameters, column: ColumnSettings) -> tuple[float, float]:
+    """Those of the transformed values. A later scaling undoes any, and finds standard ones in fewer rounds."""
     mean, std = moments.mean or 0.0, moments.std or 0.0
-    is_extreme = std and not (1 / FARTHEST_UNIT < std < FARTHEST_UNIT and abs(mean) < FARTHEST_UNIT * std)
-    return (0.0, 1.0) if is_scaled_later and is_extreme else (mean, std)
+    is_extreme = not (1 / FARTHEST_UNIT < std < FARTHEST_UNIT and abs(mean) < FARTHEST_UNIT * std)
+    is_ranked = column.step(Top).is_on and not is_extreme
+    return (mean, std) if column.step(Scale).scale == "none" or is_ranked or not std else (0.0, 1.0)
 
 
 def _origin(known: Known, design: Design) -> Floats:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 import securefedyj
 from tests.shared import shared
@@ -28,22 +29,25 @@ def test_four_raw_exports_give_the_logistic_regression_of_the_pooled_rows():
     assert done.returncode == 0, done.stdout + done.stderr
 
     names = ["cleveland", "budapest", "zurich", "long_beach"]
-    tables = [pd.read_csv(heart / f"{name}.csv", na_values="?") for name in names]
+    tables = {name: pd.read_csv(heart / f"{name}.csv", na_values="?") for name in names}
     with pytest.warns(UserWarning, match='"ca"'):
         parameters = securefedyj.simulate(tables, recipe=EXAMPLE / "heart.toml")
-    pooled = pd.concat(tables, ignore_index=True)
-    places, has_disease = parameters.split(pooled), pooled["num"] > 0
+    pooled = pd.concat(tables.values(), ignore_index=True)
+    places = pd.concat([parameters.at(name).split(table) for name, table in tables.items()], ignore_index=True)
+    has_disease = pooled["num"] > 0
 
     def pooled_model(fit, held_out):
         x = fit.transform(pooled)[fit.feature_names]
         is_training = (places != -1) & (places != held_out)
         model = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(x[is_training], has_disease[is_training])
-        is_right = (model.predict(x) == has_disease)[places == held_out]
-        return model, (str(is_right.sum()), str(len(is_right)))
+        return model, has_disease[places == held_out], model.decision_function(x[places == held_out])
 
-    of_folds = [pooled_model(parameters.fold(fold), fold)[1] for fold in range(5)]
-    model, of_test_rows = pooled_model(parameters, -1)
-    assert re.findall(r"\((\d+) of (\d+)\)", done.stdout) == [*of_folds, of_test_rows]
+    at_hospital = dict(re.findall(r"AUC at (\w+), .*: (\S+)", done.stdout))
+    expected = [roc_auc_score(*pooled_model(parameters.fold(fold), fold)[1:]) for fold in range(4)]
+    assert_allclose([float(at_hospital[name]) for name in names], expected, atol=1e-3)
+    model, truth, scores = pooled_model(parameters, -1)
+    assert f"({((scores > 0) == truth).sum()} of {len(truth)})" in done.stdout
+    print(done.stdout)
     printed = dict(re.findall(r"^(\w+) +(-?\d+\.\d+)$", done.stdout, re.MULTILINE))
     assert list(printed) == ["intercept", *parameters.feature_names]
     assert_allclose([float(value) for value in printed.values()], [*model.intercept_, *model.coef_[0]], atol=1e-3)

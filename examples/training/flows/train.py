@@ -1,14 +1,14 @@
-"""From raw exports to a cross-validated logistic regression. All preprocessing is in heart.toml.
+"""From raw exports to a logistic regression, validated by hospital. All preprocessing is in heart.toml.
 
 To stay short, this calls every center's tasks from one process. In a consortium, each center runs them on its own
-machine, with whichever federated learning system it uses.
+machine, with whichever federated learning system it uses. The gradients and Hessians here are not secret.
 """
 
 from pathlib import Path
 
 import numpy as np
 from prefect import flow
-from tasks.model import DATASET, Model, derivatives, hits
+from tasks.model import DATASET, Model, auc, derivatives, hits
 
 import securefedyj
 import securefedyj.flows
@@ -19,11 +19,11 @@ PENALTY = 1.0  # on the squared coefficients, as scikit-learn's C = 1
 
 
 @flow
-def train(centers: list[str]) -> Model:
-    """`centers` are the paths of their center.toml."""
-    recipe = securefedyj.Recipe.load(RECIPE)
-    parameters = securefedyj.flows.fit(DATASET, recipe=recipe)
-    models = [_untrained(parameters, fold) for fold in [*range(recipe.folds), None]]
+def train(configs: dict[str, str]) -> Model:
+    """`configs` has the path of each center's center.toml, by its name."""
+    centers = list(configs.values())
+    parameters = securefedyj.flows.fit(DATASET, recipe=securefedyj.Recipe.load(RECIPE))
+    models = [_untrained(parameters, fold) for fold in [*range(len(parameters.fold_centers)), None]]
 
     for _ in range(ROUNDS):
         by_center = [derivatives(center, models) for center in centers]
@@ -31,10 +31,10 @@ def train(centers: list[str]) -> Model:
             gradients, hessians = zip(*terms, strict=True)
             _newton_step(model, np.sum(gradients, axis=0), np.sum(hessians, axis=0))
 
-    totals = np.sum([hits(center, models) for center in centers], axis=0)
-    for model, (right, rows) in zip(models, totals, strict=True):
-        held_out = "the test rows" if model.fold is None else f"fold {model.fold}"
-        print(f"Accuracy on {held_out}: {right / rows:.3f} ({right} of {rows})")
+    for model, name in zip(models, parameters.fold_centers, strict=False):
+        print(f"AUC at {name}, which neither the model nor its preprocessing saw: {auc(configs[name], model):.3f}")
+    right, rows = np.sum([hits(center, models[-1]) for center in centers], axis=0)
+    print(f"Accuracy on the test rows of all hospitals: {right / rows:.3f} ({right} of {rows})")
     return models[-1]
 
 

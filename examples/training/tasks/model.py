@@ -1,4 +1,4 @@
-"""A center's side of a logistic regression. Only sums over its rows leave it."""
+"""A center's side of a logistic regression. Sums over its rows leave it in the clear: they are not secret."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from prefect import task
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 import securefedyj
 
@@ -39,13 +40,17 @@ def derivatives(center: str, models: list[Model]) -> list[tuple[Floats, Floats]]
 
 
 @task
-def hits(center: str, models: list[Model]) -> list[tuple[int, int]]:
-    """For each model, how many of this center's held-out rows it gets right, and how many there are."""
-    results = []
-    for model in models:
-        x, y = _design(center, model, "test" if model.fold is None else "validation")
-        results.append((int(np.sum((x @ model.coefficients > 0) == y)), len(y)))
-    return results
+def auc(center: str, model: Model) -> float:
+    """At the center that the model's fold leaves out."""
+    x, y = _design(center, model, "validation")
+    return float(roc_auc_score(y, x @ model.coefficients))
+
+
+@task
+def hits(center: str, model: Model) -> tuple[int, int]:
+    """How many of this center's test rows the model gets right, and how many there are."""
+    x, y = _design(center, model, "test")
+    return int(np.sum((x @ model.coefficients > 0) == y)), len(y)
 
 
 def _design(center: str, model: Model, part: SplitPart) -> tuple[Floats, Floats]:
