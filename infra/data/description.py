@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -84,7 +85,17 @@ def _by_group(fitted: FittedRecipe, table: FirstTable) -> pd.DataFrame:
 
 
 def _in_order(fitted: FittedRecipe, table: FirstTable) -> list[tuple[str, tuple[Cell, ...]]]:
-    return [(name, table.columns[name]) for name in fitted.columns if name in table.columns]
+    names = [name for name in fitted.columns if name in table.columns]
+    return [(name, tuple(map(_with_sample_sd, table.columns[name], table.sizes))) for name in names]
+
+
+def _with_sample_sd(cell: Cell, size: Cell) -> Cell:
+    """A fit divides by n, and a paper by n - 1."""
+    count = (size.rows or 0) * (1 - (cell.missing_percent or 0) / 100)
+    if not (cell.standard and cell.standard.std and round(count) > 1):
+        return cell
+    sample_sd = cell.standard.std * math.sqrt(round(count) / (round(count) - 1))
+    return cell.model_copy(update={"standard": replace(cell.standard, std=sample_sd)})
 
 
 def _headings(fitted: FittedRecipe, table: FirstTable) -> list[str]:
@@ -163,7 +174,8 @@ def _lines(name: str, settings: ColumnSettings, cells: Sequence[Cell], has_means
             yield [title, *(form.format_map(own) if own else WITHHELD for own in printed)]
     for position, level in enumerate(settings.level_names if settings.has_levels else ()):
         shares = (_percent(cell.level_percents[position]) if cell.level_percents else WITHHELD for cell in cells)
-        yield [_as_text(level), *shares]
+        if position != settings.other or any(cell.level_percents and cell.level_percents[position] for cell in cells):
+            yield [_as_text(level), *shares]
     if any(cell.missing_percent for cell in cells):
         yield ["Missing", *(WITHHELD if it.missing_percent is None else _percent(it.missing_percent) for it in cells)]
 
@@ -200,7 +212,7 @@ def _notes(fitted: FittedRecipe, has_smd: bool) -> Iterator[str]:
         yield f"The table is {fitted.privacy.guarantee}."
     elif not fitted.is_exact:
         yield "Counts, and all other numbers, are rounded to about half a standard error."
-    yield f'"{WITHHELD}" and "{RARE}" stand where the patients are too few to show.'
+    yield f'"{WITHHELD}" stands for too few patients to describe, and "{RARE}" for a level that none or a few have.'
 
 
 def _as_text(text: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from securefedyj_core.errors import listed
 from securefedyj_core.recipe.finding_labels import LabelPass, label_search
 from securefedyj_core.recipe.first_table import TablePass, TablePlan
 from securefedyj_core.recipe.fitted import FittedRecipe
@@ -10,7 +11,7 @@ from securefedyj_core.recipe.pass_plan import PassPlan
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.planner import stages
 from securefedyj_core.statistics.fit import Stage
-from securefedyj_core.statistics.labels import LABELS
+from securefedyj_core.statistics.labels import LABELS, FoundLabels
 from securefedyj_core.statistics.statistic import Findings
 
 
@@ -38,7 +39,9 @@ class Course:
             )
             labels = {name: findings.pop(series)[LABELS] for series, name in search.asked.items()}
             self.plan = replace(first, labels=labels)
-        table = self.plan.recipe.first_table and TablePlan(self.plan)  # it may refuse
+        table = self.plan.recipe.first_table and TablePlan(self.plan)
+        if table:
+            table.check()
         yield from stages(self.plan, findings)
         if table:
             waves = table.waves()
@@ -61,9 +64,12 @@ class Course:
 def what_else_is_published(plan: Plan) -> list[str]:
     """Beside the features' statistics, for whoever approves the terms."""
     search = label_search(plan)
-    lines = [f'Beside that, of "{name}": {search.discloses(name).words}.' for name in search.asked.values()]
+    lines = []
+    if names := list(search.asked.values()):
+        lines.append(f"Beside that, of the {listed('column', names, len(names))}: {search.discloses('').words}.")
     if keys := plan.recipe.first_table:
-        table = TablePlan(replace(plan, terms=replace(plan.terms, least_count=1)))  # with every guard
+        some_group = dict.fromkeys(plan.grouping, FoundLabels(labels=("any",)))
+        table = TablePlan(replace(plan, terms=replace(plan.terms, least_count=1), labels=some_group))  # every guard
         statistics = [statistic for wave in table.waves() for statistic in wave]
         words = {it.discloses(option).words: None for it in statistics for option in it.asked.values()}
         rows = "all rows, the test rows too" if table.has_all_rows else "the training rows"

@@ -38,6 +38,7 @@ from securefedyj_core.statistics.statistic import (
 )
 from securefedyj_core.steps.ask import PASSES, QUARTILES
 from securefedyj_core.steps.settings import FEATURE_KINDS, OTHER
+from securefedyj_core.summaries.power.transform import Transformation
 from securefedyj_core.summaries.ranks import DecimalGrid
 
 MOST_GROUPS = 20
@@ -62,6 +63,14 @@ class TablePlan:
             for index, (name, settings) in enumerate(plan.column_settings.items())
             if settings.kind in FEATURE_KINDS and name != by
         }
+
+    def check(self) -> None:
+        """Once the labels are found, and before anything else is opened."""
+        for name in self.plan.grouping if not self.groups else ():
+            raise InputError(
+                f'column "{name}" has no value that enough patients share for a group. '
+                "Let `by` of `describe` name a column with a few levels, such as the outcome."
+            )
         if len(self.groups) > MOST_GROUPS or len(self.names) * len(self._parts) > MAX_COLUMNS:
             raise InputError(
                 f"`describe` takes at most {MOST_GROUPS} groups, and {MAX_COLUMNS:,} columns in all groups together. "
@@ -79,7 +88,8 @@ class TablePlan:
                 quartiles |= self._each(column, Wanted(QUARTILES, DecimalGrid(settings.digits), low, high))
             else:
                 levels |= self._each(column, Percents(len(settings.level_names), whole=whole))
-        columns, sizes, numbers = quartiles | levels, self._each(ROWS, None), dict.fromkeys(quartiles, "none")
+        columns, sizes = quartiles | levels, self._each(ROWS, None)
+        numbers: dict[ColumnFold, Transformation] = dict.fromkeys(quartiles, "none")
         every = [*sizes, *columns]
         rests = {
             series: Rest(series._replace(fold=NO_GROUP), series in numbers)
@@ -95,11 +105,11 @@ class TablePlan:
             [
                 GroupSize("rows", sizes, terms, GUARDS),
                 CountLog4(COUNT_LOG4, {} if terms.exact else dict.fromkeys(columns), terms, GUARDS),
-                SpreadLog2(SPREAD_LOG2, {} if terms.exact else numbers, terms, GUARDS),  # type: ignore[arg-type]
+                SpreadLog2(SPREAD_LOG2, {} if terms.exact else numbers, terms, GUARDS),
             ],
-            [Power(POWER, numbers, terms, GUARDS)],  # type: ignore[arg-type]
+            [Power(POWER, numbers, terms, GUARDS)],
             [
-                Standard(STANDARD, numbers, terms, GUARDS),  # type: ignore[arg-type]
+                Standard(STANDARD, numbers, terms, GUARDS),
                 (Quantiles if terms.exact else RoundedQuantiles)("quartiles", quartiles, terms, GUARDS),
                 LevelPercents("level_percents", levels, terms, GUARDS, counted_by=COUNT_LOG4),
                 MissingPercent("missing_percent", missing, terms, GUARDS, counted_by=COUNT_LOG4),

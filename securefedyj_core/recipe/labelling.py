@@ -1,5 +1,6 @@
 """Categories that list no `levels`: the levels that follow from the labels that the centers have found."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -22,7 +23,8 @@ def with_labels(
 def labelled(settings: ColumnSettings, found: FoundLabels) -> ColumnSettings:
     has_other = settings.unlisted == "other"
     levels = _sorted([label for label in found.labels if not (has_other and normalised(label) == OTHER)])
-    return replace(settings, levels=(*levels, *[OTHER] * (has_other or not levels)))
+    are_whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", level) for level in levels)  # so the inverse gives numbers
+    return replace(settings, levels=(*map(int if are_whole else str, levels), *[OTHER] * (has_other or not levels)))
 
 
 def _sorted(labels: Collection[str]) -> list[str]:

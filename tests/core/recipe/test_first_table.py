@@ -64,7 +64,7 @@ def watched(exact, is_sorted=False):
 def pooled(rows):
     crp, quartiles = rows["crp"], np.nanquantile(rows["crp"], [0.25, 0.5, 0.75], method="inverted_cdf")
     shares = 100 * rows["stage"].value_counts(normalize=True).sort_index()
-    return [len(rows), crp.mean(), crp.std(ddof=0), *quartiles, 100 * crp.isna().mean(), *shares, 0]
+    return [len(rows), crp.mean(), crp.std(), *quartiles, 100 * crp.isna().mean(), *shares, 0]
 
 
 def test_an_exact_table_is_that_of_the_pooled_rows_with_the_test_rows():
@@ -150,7 +150,7 @@ def test_the_markdown_is_a_table_in_which_the_users_text_stays_text():
     crp, died = patients()["crp"], patients()["outcome"].sum()
     assert lines[0] == "|  | All | outcome = 0 | outcome = 1 | SMD |"
     assert lines[2] == f"| n | 603 | {603 - died} | {died} |  |" and lines[3].startswith(r"| **crp (mg\|L)** |")
-    assert lines[4].startswith(f"| Mean (SD) | {crp.mean():.3f} ({crp.std(ddof=0):.3f}) |")
+    assert lines[4].startswith(f"| Mean (SD) | {crp.mean():.3f} ({crp.std():.3f}) |")
 
 
 def test_the_command_writes_it(tmp_path):
@@ -171,6 +171,11 @@ def test_a_wrong_by_is_refused(by, words):
         simulate(thirds(patients(60)), recipe={"describe": {"by": by}}, exact=True)
 
 
+def test_a_by_with_no_common_value_is_refused():
+    with pytest.raises(SecureFedYJError, match='"crp" has no value that enough patients share'):
+        fit(patients(), describe={"by": "crp"})
+
+
 def test_with_privacy_it_is_refused():
     with pytest.raises(SecureFedYJError, match="`describe` with `by` or `rows` has no private form"):
         Recipe.from_dict(RECIPE | {"privacy": {"epsilon": 1.0}})
@@ -179,4 +184,4 @@ def test_with_privacy_it_is_refused():
 def test_an_approver_is_told():
     told = "\n".join(what_is_published(Request(recipe=RECIPE)))
     assert 'first table of all rows, the test rows too, and again for each level of "outcome"' in told
-    assert "the number of rows, to the nearest" in told and 'of "outcome": each label' in told
+    assert "the number of rows, to the nearest" in told and 'column "outcome": each label' in told

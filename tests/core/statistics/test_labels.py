@@ -154,7 +154,24 @@ def test_the_labels_of_several_columns_stay_apart_from_the_numbers():
     recipe = {"columns": {"dx": {"kind": "category"}, "ward": {"kind": "category", "optional": True}}}
     parameters = simulate([table[:70], table[70:140], table[140:].drop(columns="ward")], recipe=recipe)
     assert parameters.feature_names == ["x", "dx_a", "dx_b", "dx_other", "ward_3", "ward_10", "ward_other"]
-    assert list(parameters.inverse_transform(parameters.transform(table))["dx"]) == list(table["dx"])
+    restored = parameters.inverse_transform(parameters.transform(table))
+    assert list(restored["dx"]) == list(table["dx"]) and list(restored["ward"]) == list(table["ward"])
+    others = table[:4].assign(ward=[3, 10, 4, np.nan])
+    for exported in (in_onnxruntime, in_duckdb):
+        np.testing.assert_allclose(exported(parameters, others), parameters.transform(others), atol=1e-9)
+    assert parameters.transform({"x": 0, "dx": "a", "ward": "03"})["ward_other"].item() == 1
+
+
+def test_harmonising_can_protect_a_category_whose_labels_are_found():
+    random = np.random.default_rng(2)
+    table = pd.DataFrame({"x": random.normal(size=150), "dx": random.choice(["a", "b"], 150)})
+    centers, numbers = [table[:50], table[50:]], {"harmonize": {"method": "shift", "protect": "dx"}}
+    listed = {"kind": "category", "levels": ["a", "b"], "unlisted": "other"}
+    found, expected = (
+        simulate(centers, recipe={"numbers": numbers, "columns": {"dx": keys}}).adapt(table).transform(table)
+        for keys in ({"kind": "category"}, listed)
+    )
+    pd.testing.assert_frame_equal(found, expected)
 
 
 def test_a_column_of_ids_is_refused():
@@ -181,4 +198,4 @@ def test_with_privacy_the_levels_must_be_listed():
 
 
 def test_an_approver_is_told():
-    assert 'Beside that, of "dx": each label that' in "\n".join(what_is_published(Request(recipe=CATEGORY)))
+    assert 'Beside that, of the column "dx": each label that' in "\n".join(what_is_published(Request(recipe=CATEGORY)))
