@@ -203,7 +203,7 @@ def test_a_way_out_would_be_noticed(file, line):
 
 
 CELL, NUMBER, PATH = "Zebediah-Quux", "86753091", "ward-seven"
-PLANTED = [CELL, NUMBER, PATH]
+PLANTED = [CELL.partition("-")[0], NUMBER, PATH]
 
 
 def with_cell(value, column="crp", rows=slice(7, 7)):
@@ -236,6 +236,7 @@ BAD = {
     ),
     "a broken row": (csv(patients(0)) + f"{CELL},{NUMBER},1,2,3,4\n" + "9,1,2\n", {}, None, "A row has too many cells"),
     "no header": (f"{CELL},{NUMBER},2.5\n" + "x,1,2.5\n" * 30, {}, None, 'columns "crp", "base_excess" are missing'),
+    "a note as the unit": (csv(patients(0).assign(crp_unit=[CELL] + [""] * 119)), {}, None, "several units"),
     "a careless message": (
         csv(patients(0)),
         {},
@@ -244,7 +245,8 @@ BAD = {
     ),
     "a bug": (csv(patients(0)), {}, KeyError(f"{CELL} {NUMBER}"), "an unexpected KeyError stopped the job"),
 }
-NOT_QUOTED = ("too large", "a broken row", "no header")  # there, not even the center's own log repeats the cell
+# There, the center's own log need not repeat the cell either.
+NOT_QUOTED = ("too large", "a broken row", "no header", "a note as the unit")
 
 
 @pytest.fixture
@@ -273,6 +275,8 @@ def test_no_planted_value_leaves_a_center_whose_table_is_refused(sites, said, mo
     tables = three_tables()
     if "recipe" in terms:
         tables = {name: table.assign(crp="a") for name, table in tables.items()}
+    if "unit" in case:
+        tables = {name: table.assign(crp_unit="mg/L") for name, table in tables.items()}
     sites.offer("bad", tables)
     sites.buckets[ALBA].put("input/bad/table.csv", file.encode())
     if fault:
@@ -285,6 +289,6 @@ def test_no_planted_value_leaves_a_center_whose_table_is_refused(sites, said, mo
     to_prefect = [f"{state.message} {vars(state.data)}" for state in states]
     left = "\n".join([message, *sites.run.said, *said, *to_prefect])
     assert len(states) == 3 and any("cause" in json.loads(text) for text in said)
-    assert [value for value in PLANTED if value in left] == []
+    assert [value for value in PLANTED if value.casefold() in left.casefold()] == []
     own_log = "\n".join(caplog.handler.format(record) for record in caplog.records if record.threadName == ALBA)
     assert case in NOT_QUOTED or any(value in own_log for value in PLANTED)

@@ -191,8 +191,8 @@ def test_the_expiry_rule_is_accepted(reader):
 
 def test_a_long_fit_makes_under_100_requests_a_minute_to_prefect(reader, folder):
     for number, name in enumerate(CENTERS):
-        values = np.random.default_rng(number).gamma(2, 3, (60, 300))
-        table = pd.DataFrame(values).add_prefix("x").assign(patient_id=range(60), outcome=0)
+        values = np.random.default_rng(number).gamma(2, 3, (400, 300))
+        table = pd.DataFrame(values).add_prefix("x").assign(patient_id=range(400), outcome=0)
         reader.admin.put_object(Bucket=f"{name}-data", Key="input/train.csv", Body=table.to_csv(index=False))
     log = reader.folder / "coordinator/serve.log"
     with log.open("w") as file:

@@ -18,6 +18,7 @@ from securefedyj.infra.site.audit import AuditLog
 from securefedyj.infra.site.commit import Turn, Write
 from securefedyj.infra.site.config import CenterConfig, CoordinatorConfig
 from securefedyj_core.errors import Cancellation, PolicyError
+from securefedyj_core.protocol.stops import WORDS
 from tests.federation.hospitals import ALBA, BRNO, CENTERS, CORDOBA, eventually, patients, three_tables
 from tests.federation.test_commit import WRITES, at_write
 from tests.federation.threads import COORDINATOR, ThreadDispatcher, labelled
@@ -257,7 +258,7 @@ def test_a_center_that_is_retrying_s3_hears_a_cancel(sites):
 def with_a_warning(monkeypatch):
     def warning(*arguments):
         written = transform(*arguments)
-        written.notes.append("these rows look unlike the fit.")
+        written.notes.append(f"{WORDS['shifted']} 86753091")
         return written
 
     transform = Dataset.transform
@@ -269,7 +270,7 @@ def test_warnings_leave_a_center_only_if_its_policy_tells_them(sites, with_a_war
     for name in CENTERS:
         sites.configure(name, policy={"tell_warnings": name != BRNO})
     sites.fit("data", **QUICKLY)
-    told = {line.partition(": ")[0] for line in sites.run.said if "unlike the fit" in line}
+    told = {line.partition(": ")[0] for line in sites.run.said if line.endswith(f"{WORDS['shifted']} …")}
     assert told == {ALBA, CORDOBA} and "warning" in events(sites, BRNO)
 
 
