@@ -236,7 +236,7 @@ BAD = {
     ),
     "a broken row": (csv(patients(0)) + f"{CELL},{NUMBER},1,2,3,4\n" + "9,1,2\n", {}, None, "A row has too many cells"),
     "no header": (f"{CELL},{NUMBER},2.5\n" + "x,1,2.5\n" * 30, {}, None, 'columns "crp", "base_excess" are missing'),
-    "a note as the unit": (csv(patients(0).assign(crp_unit=[CELL] + [""] * 119)), {}, None, "several units"),
+    "a note as the unit": (csv(patients(0).assign(crp_unit=[CELL] + ["g/L"] * 119)), {}, None, "several units"),
     "a careless message": (
         csv(patients(0)),
         {},
