@@ -3,24 +3,23 @@
 It holds hashes of their ids, keyed by the center's private key, which is not in `state`.
 """
 
-import hmac
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Literal
 
 import pyarrow as pa
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from securefedyj.infra.data.features import read_record
 from securefedyj.infra.gate.keys import load_key
 from securefedyj.infra.site.config import CenterConfig
+from securefedyj.infra.site.guards.state import keyed_hash
 from securefedyj.infra.storage.folders import LocalStore
 from securefedyj.infra.tables import Table
 from securefedyj_core.errors import InputError, PolicyError
 from securefedyj_core.levels import canonical
 from securefedyj_core.names import match
-from securefedyj_core.records import Versioned, canonical_json
-
-_DOMAIN = b"securefedyj erased\0"
+from securefedyj_core.records import Versioned
 
 # "007", "7" and "7.0" name one patient, as they do in a split, unless one table tells them apart.
 Spelling = Literal["any", "exact"]
@@ -89,14 +88,14 @@ class ErasedPatients:
                 )
 
     @cached_property
-    def _secret(self) -> bytes:
-        return load_key(self._key_path).private_bytes_raw()
+    def _key(self) -> Ed25519PrivateKey:
+        return load_key(self._key_path)
 
     def _is_any_among(self, column: str, cells: Iterable[str]) -> bool:
         return any(self.has(column, cell, "any") or self.has(column, cell, "exact") for cell in cells)
 
     def _hash(self, *parts: str) -> str:
-        return hmac.digest(self._secret, _DOMAIN + canonical_json(parts), "sha256").hex()
+        return keyed_hash(self._key, "erased", *parts)
 
     def _save(self) -> None:
         if not self._hashes:

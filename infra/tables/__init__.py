@@ -1,7 +1,6 @@
 """Tables as people save them: read as numbers in bounded chunks, and written back transformed."""
 
-from securefedyj.infra.storage.folders import LocalFile, Source, is_data_file, local_sources, table_stem
-from securefedyj.infra.tables.chunks import Chunk
+from securefedyj.infra.storage.folders import LocalFile, Source, local_sources, table_stem
 from securefedyj.infra.tables.notation import MISSING_MARKERS
 from securefedyj.infra.tables.opening import open_frame, open_table, read_output
 from securefedyj.infra.tables.options import ReadOptions
@@ -10,7 +9,6 @@ from securefedyj.infra.tables.writers import Computed, Passed, csv_bytes
 
 __all__ = [
     "MISSING_MARKERS",
-    "Chunk",
     "Computed",
     "LocalFile",
     "Passed",
@@ -18,7 +16,6 @@ __all__ = [
     "Source",
     "Table",
     "csv_bytes",
-    "is_data_file",
     "local_sources",
     "open_frame",
     "open_table",

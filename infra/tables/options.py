@@ -1,6 +1,6 @@
 """What a center can say about its files, and the names, markers and factors that follow from it.
 
-Each field of `ReadOptions` is a key in center.toml, a flag, and a key of `read=`.
+Each field of `ReadOptions` is a key in center.toml, a key of `read=`, and a flag, whose help says what it means.
 """
 
 import codecs
@@ -25,6 +25,7 @@ MOST_SKIPPED_ROWS = 200
 LIKENESS_OF_A_SLIP = 0.85  # "adress" and "address" have 0.92, "weight" and "height" 0.83.
 
 Interface = Literal["flags", "center.toml", "python"]
+SkippedRows = Annotated[int, Field(ge=0, le=MOST_SKIPPED_ROWS)]
 Example = str | int | bool | list[str]
 
 
@@ -46,38 +47,24 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    delimiter: str | None = Field(default=None, description='The character between cells, or "tab" or "space".')
-    decimal: Literal[".", ","] | None = Field(default=None, description='The decimal mark: "." or ",".')
-    thousands: Literal[",", ".", " ", "'", ""] | None = Field(
-        default=None, description='The thousands separator, or "none".'
-    )
-    encoding: str | None = Field(default=None, description="The text encoding, such as utf-8 or cp1250.")
-    header: Annotated[int, Field(ge=1)] | Literal["none"] | None = Field(
-        default=None, description='The line that holds the column names, counted from 1, or "none".'
-    )
-    names: list[str] | None = Field(default=None, description="The column names of a file that has no header.")
-    sheet: str | None = Field(default=None, description="The sheet of a workbook: its name, or its position from 1.")
-    transposed: bool = Field(default=False, description="The file has one row per variable and one column per sample.")
-    skip_first: Annotated[int, Field(ge=0, le=MOST_SKIPPED_ROWS)] | None = Field(
-        default=None, description="The number of rows to leave out below the header, such as a row of units."
-    )
-    skip_last: Annotated[int, Field(ge=0, le=MOST_SKIPPED_ROWS)] | Literal["summaries", "none"] | None = Field(
-        default=None, description='The number of closing rows to leave out, or "summaries" (totals, means) or "none".'
-    )
-    drop: list[str] = Field(default=[], description="Columns of the file to leave out, as if it lacked them.")
-    missing: list[str] = Field(default=[], description="Further markers for a missing value, in all columns.")
-    column_missing: dict[str, list[str]] = Field(
-        default={}, description="Further markers for a missing value, by column."
-    )
-    rename: dict[str, str] = Field(default={}, description="The federation's name for each column that differs here.")
-    factor: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(
-        default={}, description="By column, the factor that converts its values to the federation's unit."
-    )
-    censored: Literal["limit", "half", "missing"] | None = Field(
-        default=None, description="What a result such as <0.1 means: its limit, half of a lower limit, or missing."
-    )
-    strip_flags: bool = Field(default=False, description="Read a result with a laboratory's flag, 12.1 H, as 12.1.")
-    accept: list[str] = Field(default=[], description='Columns whose values are as they should be, or "all".')
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    thousands: Literal[",", ".", " ", "'", ""] | None = None
+    encoding: str | None = None
+    header: Annotated[int, Field(ge=1)] | Literal["none"] | None = None
+    names: list[str] | None = None
+    sheet: str | None = None
+    transposed: bool = False
+    skip_first: SkippedRows | None = None
+    skip_last: SkippedRows | Literal["summaries", "none"] | None = None
+    drop: list[str] = []
+    missing: list[str] = []
+    column_missing: dict[str, list[str]] = {}
+    rename: dict[str, str] = {}
+    factor: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = {}
+    censored: Literal["limit", "half", "missing"] | None = None
+    strip_flags: bool = False
+    accept: list[str] = []
 
     _interface: Interface | None = PrivateAttr(default=None)
     _added_markers: dict[str, list[str]] = PrivateAttr(default={})

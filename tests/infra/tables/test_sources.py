@@ -1,7 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from securefedyj.infra.tables import ReadOptions, is_data_file, local_sources, table_stem
+from securefedyj.infra.storage.folders import is_data_file
+from securefedyj.infra.tables import ReadOptions, local_sources, table_stem
 from securefedyj_core.errors import InputError
 
 
