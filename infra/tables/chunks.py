@@ -19,6 +19,7 @@ MOST_HELD_BYTES = 1 << 30
 
 CHUNK_CELLS = 2_000_000  # 16 MB as float64
 LEAST_CHUNK_ROWS = 200  # Whatever is done once per column and chunk must be spread over enough rows.
+MOST_CHUNK_ROWS = 1 << 17  # An id becomes a Python string, and takes twenty times the bytes of a number.
 CHUNK_BYTES = 48 << 20  # Bounds a chunk of long texts.
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -43,7 +44,7 @@ class Chunk:
 
 
 def chunk_rows(width: int) -> int:
-    return max(LEAST_CHUNK_ROWS, CHUNK_CELLS // max(1, width))
+    return max(LEAST_CHUNK_ROWS, min(CHUNK_CELLS // max(1, width), MOST_CHUNK_ROWS))
 
 
 def regroup(chunks: Iterable[Chunk]) -> Iterator[Chunk]:

@@ -27,6 +27,7 @@ from securefedyj.infra.data.description import description_files
 from securefedyj.infra.data.features import REPORT_FILE
 from securefedyj.infra.data.writing import products
 from securefedyj.infra.gate.certificate import CERTIFICATE_FILE
+from securefedyj.infra.gate.failures import SEE_ITS_LOG
 from securefedyj.infra.gate.policy import Policy, rehearsal_policy
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.stack import LocalStack, temporary_stack
@@ -65,7 +66,7 @@ def run(arguments: Namespace, show: Callable[[Parameters], None] | None = None) 
                 with refusals_explained(request):
                     parameters = start_fit(federation.config(COORDINATOR), DATASET, arguments, quiet=True)
             except SecureFedYJError as error:
-                raise _with_log(with_flags(error), federation) from None
+                raise _with_log(with_flags(_in_full(error, federation)), federation) from None
             for center in centers:
                 _fetch_features(federation, center, parameters, scratch, arguments.report)
             _fetch_records(federation, parameters, scratch)
@@ -175,6 +176,18 @@ def _keep(stack: LocalStack, federation: LocalFederation, centers: list[LocalCen
             time.sleep(1)
     except KeyboardInterrupt:
         say("Stopping.")
+
+
+def _in_full(error: SecureFedYJError, federation: LocalFederation) -> SecureFedYJError:
+    """A center tells the coordinator only part of a failure. The tables are the caller's, who may read it all."""
+    if error.party not in federation.workers or SEE_ITS_LOG not in error.message:
+        return error
+    state = CenterConfig.load(federation.config(error.party)).state
+    reasons = [entry["reason"] for entry in AuditLog(state).read() if entry["event"] in ("refused", "failed")]
+    if not reasons:
+        return error
+    sequel = error.message.partition(SEE_ITS_LOG)[2]
+    return type(error)(reasons[-1].removeprefix(f"{error.party}: ") + sequel, party=error.party)
 
 
 def _with_log(error: SecureFedYJError, federation: LocalFederation) -> SecureFedYJError:

@@ -72,7 +72,8 @@ def check_privacy_terms(policy: Policy, privacy: PrivacyKeys | None, spent: Spen
         rules = " and ".join({"ε": "`most_epsilon`", "δ": "`most_delta`"}[symbol] for symbol in left)
         raise PolicyError(
             f"its privacy budget has {_in_words(left)} left under {rules}, and the job asks for {_in_words(asked)}. "
-            "Ask for less, or apply an earlier version, which is free."
+            "Ask for less, or apply an earlier version, which is free.",
+            public=[_in_words(left), _in_words(asked)],  # they follow from the policy and from earlier jobs' terms
         )
 
 
