@@ -1,5 +1,7 @@
 """Finds numbers that stand for "missing", from a table alone: repeated, of a usual form, and apart from the rest."""
 
+import re
+
 import numpy as np
 
 from securefedyj.infra.report.sample import TAIL, TAILS_APART, Ordered
@@ -20,6 +22,33 @@ RANGES_FROM_A_SCORE = 3  # 99 beside a score from 0 to 10, but not 9 beside one 
 LEAST_LONE_MARKER = 99  # in size. With no other value beside it, -1 or 9 may be a code
 HIGH_MARKERS = [9, 99.9, 999.9, 9999.9, 88, 888, 8888, 777, 7777, 998, 9998, *(10**nines - 1 for nines in range(2, 11))]
 UNMISTAKABLE = [-99, -999, -9999, -99999, 9999, 99999, 999999]  # even once, where all other values are far smaller
+
+# Zeros that lie apart may be real, as of a drug that not all get. The name can tell, and else their share.
+NEVER_ZERO = re.compile(
+    r"((total|serum|plasma|blood|fasting|body|resting|systolic|diastolic)[\W_]?)*"
+    r"(chol(esterol)?|[hl]dl|glucose|creat(inine)?|sodium|potassium|albumin|ha?emoglobin|hg?b|hba1c|pressure"
+    r"|[sd]?bp|trestbps|bmi|weight|height|pulse|heart[\W_]?rate|temp(erature)?)"
+    r"([\W_]+(kg|cm|mmhg|bpm|(mg|g|mmol|umol)[\W_]?d?l)\W?)?",
+    re.IGNORECASE,
+)
+MAY_BE_ZERO = re.compile(
+    r"(?<![a-z])(dos(e|age|is)|drug|medication|infusion|transfusion|supplement|intake|exposure|pack(year)?|cig(arette)?"
+    r"|smoking|alcohol|drink|cost|charge|fee|copay|income|amount|number|visit|duration|minute|hour|day|loss)s?(?![a-z])",
+    re.IGNORECASE,
+)
+OFTEN, FAIRLY_OFTEN = 0.35, 0.2
+WIDE, TIGHT = 4.5, 10  # the other values' median, in their standard deviations. Cholesterol has 4.5 to 5, sodium 35
+
+
+def zeros_are_odd(name: str, values: Floats, are_rarer_elsewhere: bool) -> bool:
+    """For a column in which `isolated_markers` has found 0."""
+    low, median, high = np.quantile(values[values != 0], [TAIL, 0.5, 1 - TAIL]).tolist()
+    spread, share = (high - low) / TAILS_APART, np.mean(values == 0)
+    if NEVER_ZERO.fullmatch(name):
+        return True
+    if MAY_BE_ZERO.search(name):
+        return bool(median > TIGHT * spread and share < OFTEN)
+    return bool(are_rarer_elsewhere or share < (OFTEN if median > WIDE * spread else FAIRLY_OFTEN))
 
 
 def has_a_markers_form(values: Floats) -> Bools:

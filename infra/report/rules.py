@@ -6,10 +6,10 @@ their *own* standard deviations from the pooled middle. All rules work on quanti
 """
 
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
+from statistics import NormalDist
 
 import numpy as np
 
@@ -43,7 +43,17 @@ LEAST_FACTOR = 1.5
 OFF_CENTER = 0.6  # the center's mean, in pooled standard deviations
 STANDARD_ERRORS = 4.5  # by which that mean must also lie off
 ORDER_OF_MAGNITUDE = 6.5  # the estimate of a factor of 10 is seldom lower, and hospitals seldom differ that much
-MANYFOLD_APART = 1.5  # the factor, in standard deviations of the center's logarithms
+SMALL_COUNT = 20  # whole numbers around less differ manyfold between hospitals, by adding a few
+# How far the factor must move the values, in standard deviations of the center's logarithms.
+MANYFOLD_APART = 1.5
+MANYFOLD_APART_BY_AN_ODD_FACTOR = 2.5  # one that is no power of ten
+# And in the center's usual site effects, which its other columns show. No site effect excuses the last figure.
+SITE_EFFECTS_APART, BEYOND_SITE_EFFECTS = 4.25, 3.2
+
+# When so many columns are off at once, the cause is the site. A unit then needs a known factor, or a vast one.
+LEAST_FOR_A_SITE_EFFECT, SHARE_FOR_A_SITE_EFFECT = 5, 0.25
+VAST_FACTOR = 500
+DISPLACED: tuple[Cause, ...] = ("unit", "temperature", "shifted", "narrow", "wide")
 
 # Among so many columns, such as genes, a few have true zeros or differ manyfold between sites. A fault hits many.
 MOST_MEASURES = 200
@@ -52,27 +62,34 @@ MANY_COLUMNS = 0.1
 LOPSIDED = 15
 LOPSIDED_BY_LAMBDA = 5  # times what the raw values have
 
-# Zeros in this share of the rows are mostly real, as of a drug that many do not get.
-OFTEN = 0.35
-NEVER_ZERO = re.compile(
-    r"((total|serum|plasma|blood|fasting|body|resting|systolic|diastolic)[\W_]?)*"
-    r"(chol(esterol)?|[hl]dl|glucose|creat(inine)?|sodium|potassium|albumin|ha?emoglobin|hg?b|hba1c|pressure"
-    r"|[sd]?bp|trestbps|bmi|weight|height|pulse|heart[\W_]?rate|temp(erature)?)"
-    r"([\W_]+(kg|cm|mmhg|bpm|(mg|g|mmol|umol)[\W_]?d?l)\W?)?",
-    re.IGNORECASE,
-)
 FLAG_TOLERANCE = 0.25  # the mean and std are published to half a standard error
 
 
-def mismatched_numbers(columns: Mapping[str, FittedColumn], values: Floats) -> Iterator[Mismatch]:
-    """`values` are raw, of shape (columns, rows)."""
+def mismatched_numbers(
+    columns: Mapping[str, FittedColumn], values: Floats, harmonised: Collection[str] = (), are_many: bool = False
+) -> Iterator[Mismatch]:
+    """`values` are raw, of shape (columns, rows). With `are_many`, these columns were selected from many more."""
     if not columns or values.shape[1] < FEWEST_VALUES:
         return
     rules = _Rules(columns, values)
     judged = {index: rules.judge(index) for index in np.flatnonzero(rules.suspects()).tolist()}
     found = {index: mismatch for index, mismatch in judged.items() if mismatch}
-    may_be_chance = len(columns) > MOST_MEASURES and len(found) < MANY_COLUMNS * len(columns)
-    yield from (mismatch for index, mismatch in found.items() if not may_be_chance or rules.is_beyond_doubt(index))
+    may_be_chance = (are_many or len(columns) > MOST_MEASURES) and len(found) < MANY_COLUMNS * len(columns)
+    displaced = sum(mismatch.cause in DISPLACED for mismatch in found.values())
+    is_the_site = displaced >= max(LEAST_FOR_A_SITE_EFFECT, SHARE_FOR_A_SITE_EFFECT * len(columns))
+    for index, mismatch in found.items():
+        if may_be_chance and not rules.is_beyond_doubt(index):
+            continue
+        is_vast = abs(math.log(mismatch.factor)) >= math.log(VAST_FACTOR)
+        is_known = units.nearest_conversion(mismatch.column, mismatch.factor) and rules.is_clearly_off(index)
+        if mismatch.cause not in DISPLACED:
+            yield mismatch
+        elif mismatch.column in harmonised:  # that takes out any location and scale, but repairs no λ
+            yield from [mismatch] if (is_vast or is_known) and not is_the_site else []
+        elif is_the_site and not (is_vast or is_known or mismatch.cause == "temperature"):
+            yield Mismatch.of(mismatch.column, "site effect", mismatch.detail)
+        else:
+            yield mismatch
 
 
 def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismatch]:
@@ -94,8 +111,8 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     ]
 
 
-def lopsided(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismatch]:
-    """With no mean and std, only λ can contradict the rows.
+def lopsided(columns: Mapping[str, FittedColumn], values: Floats, harmonised: Collection[str] = ()) -> list[Mismatch]:
+    """With no mean and std, or where a site may lie anywhere, only λ can contradict the rows.
 
     A center that makes up many values just below the others' largest drives λ up, until that one value outweighs the
     rest, and λ tells its size. The others' values then come out lopsided, as no fit of values like theirs leaves them.
@@ -104,7 +121,7 @@ def lopsided(columns: Mapping[str, FittedColumn], values: Floats) -> list[Mismat
         row: (name, column.power, column.settings.tolerated)
         for row, (name, column) in enumerate(columns.items())
         if column.power and column.lambda_ is not None
-        if not (column.standard or column.clamp)
+        if not column.clamp and (name in harmonised or not column.standard)
     }
     if not powers:
         return []
@@ -144,7 +161,7 @@ class _Rules:
         self._median, self._z_median = median, z_median
         self._z_of_zero = scales.z(np.zeros((len(columns), 1)))[:, 0]
         isolated = markers.isolated_markers(self._valid)
-        self._markers = {index: marker for index, marker in isolated.items() if not self._may_be_real(index, marker)}
+        self._markers = {index: marker for index, marker in isolated.items() if marker or self._are_zeros_odd(index)}
         has_spread = scales.has_spread
         has_lambda = np.array([column.lambda_ is not None for column in self._columns])
         with np.errstate(all="ignore"):
@@ -155,13 +172,15 @@ class _Rules:
             self._is_apart = is_in_the_smaller_group & (distance >= APART * self._own_spread)
             self._is_a_little_apart = is_in_the_smaller_group & (distance >= APART_BY_A_USUAL_FACTOR * self._own_spread)
             self._is_far_apart = is_in_the_smaller_group & (distance >= FAR_APART * self._own_spread)
-            self._is_off_center = has_spread & (low > 0) & self._lies_off_center(scales)
+            z = scales.z(np.column_stack([self._valid.quantile(share) for share in units.STAND_INS]))
+            self._is_off_center = has_spread & (low > 0) & self._lies_off_center(z, scales)
+            self._least_apart = _beyond_site_effects((z.mean(axis=1) / z.std(axis=1))[has_spread])
         self._is_far = has_spread & (distance >= FAR)
         # Without a λ, long tails are to be expected, and they inflate the std.
         is_unclamped = np.array([column.clamp is None for column in self._columns])
         self._is_wide = has_spread & has_lambda & is_unclamped & ((z_low <= -FAR_TAIL) | (z_high >= FAR_TAIL))
         self._is_narrow = has_spread & has_lambda & (self._own_spread < NARROW)
-        self._has_zeros = low == 0
+        self._has_zeros = (low == 0) | [bool(markers.MAY_BE_ZERO.search(name)) for name in columns]
         self._is_all_marker = (low == high) & markers.has_a_markers_form(median)
         self._was_constant = np.array([column.status == "constant" for column in self._columns])
 
@@ -192,32 +211,40 @@ class _Rules:
         marker = self._markers.get(index, self._median[index] if self._is_all_marker[index] else 0)
         is_gross = self._is_mostly_invalid[index] or self._is_wide[index] or abs(self._z_median[index]) >= FAR_TAIL
         return bool(
-            is_gross or marker < 0 or marker in markers.UNMISTAKABLE or NEVER_ZERO.fullmatch(self._names[index])
+            is_gross or marker < 0 or marker in markers.UNMISTAKABLE or markers.NEVER_ZERO.fullmatch(self._names[index])
         )
 
-    def _lies_off_center(self, scales: ReferenceScales) -> Bools:
+    def is_clearly_off(self, index: int) -> bool:
+        """A center can well have the low end of a quantity that is often 0, and no factor moves a 0."""
+        is_apart = self._is_far_apart[index] if self._has_zeros[index] else self._is_apart[index]
+        return bool(is_apart or self._is_far[index])
+
+    def _lies_off_center(self, z: Floats, scales: ReferenceScales) -> Bools:
         """With a mean d and a variance v here and elsewhere, this group has (1 - v) / (d² + 1 - v) of all rows."""
-        z = scales.z(np.column_stack([self._valid.quantile(share) for share in units.STAND_INS]))
         mean, variance = z.mean(axis=1), z.var(axis=1)
         is_the_smaller_group = mean**2 >= SMALLER_GROUP * (1 - variance)
         is_the_smaller_group &= np.sign(mean) != scales.side_of_most
         least = np.maximum(OFF_CENTER, STANDARD_ERRORS / np.sqrt(self._valid.count))
         return np.asarray(is_the_smaller_group & (np.abs(mean) >= least))
 
-    def _is_manyfold(self, index: int, factor: float) -> bool:
-        if not self._is_off_center[index]:
-            return False
+    def _moves_far(self, index: int, factor: float, least: float = 0) -> bool:
         low, high = np.quantile(self._valid.column(index), [TAIL, 1 - TAIL], method="nearest")
         spread = math.log(high / low) / TAILS_APART if low > 0 else math.inf
-        return abs(math.log(factor)) >= max(math.log(ORDER_OF_MAGNITUDE), MANYFOLD_APART * spread)
+        return abs(math.log(factor)) >= max(least, self._least_apart) * spread
 
-    def _may_be_real(self, index: int, marker: float) -> bool:
+    def _is_manyfold(self, index: int, factor: float) -> bool:
+        is_a_count = self._median[index] < SMALL_COUNT and not np.any(self._valid.column(index) % 1)
+        tens = abs(math.log10(factor))
+        is_round = abs(tens - round(tens)) <= 1 - math.log10(ORDER_OF_MAGNITUDE)
+        least = MANYFOLD_APART if is_round else MANYFOLD_APART_BY_AN_ODD_FACTOR
+        is_large = self._is_off_center[index] and tens >= math.log10(ORDER_OF_MAGNITUDE)
+        return bool(is_large) and not (is_a_count or self._has_zeros[index]) and self._moves_far(index, factor, least)
+
+    def _are_zeros_odd(self, index: int) -> bool:
         """By Cantelli's inequality, at most 1 / (1 + z²) of the pooled values can be as low as 0."""
-        if marker != 0:
-            return False
-        share = np.mean(self._valid.column(index) == 0)
-        is_rarer_elsewhere = 1 / (1 + self._z_of_zero[index] ** 2) < share / 2
-        return bool(share >= OFTEN and not is_rarer_elsewhere and not NEVER_ZERO.fullmatch(self._names[index]))
+        values = self._valid.column(index)
+        is_rarer_elsewhere = 1 / (1 + self._z_of_zero[index] ** 2) < np.mean(values == 0) / 2
+        return markers.zeros_are_odd(self._names[index], values, is_rarer_elsewhere)
 
     def _mostly_invalid(self, index: int) -> Mismatch:
         name, column, values = self._names[index], self._columns[index], self._all.column(index)
@@ -255,8 +282,10 @@ class _Rules:
     def _is_unusual_constant(self, index: int) -> bool:
         """All zeros are nothing special in a flag, or in a count that is mostly zero everywhere."""
         column = self._columns[index]
-        if NEVER_ZERO.fullmatch(self._names[index]) and self._median[index] <= 0:
+        if markers.NEVER_ZERO.fullmatch(self._names[index]) and self._median[index] <= 0:
             return True
+        if markers.MAY_BE_ZERO.search(self._names[index]) and self._median[index] == 0:
+            return False
         if math.isnan(self._z_median[index]):
             # The fit published λ at most. Were 0 the usual value, the long tail above it would make λ negative.
             is_zero = self._median[index] == 0
@@ -287,9 +316,7 @@ class _Rules:
 
     def _another_unit(self, index: int, detail: str) -> Mismatch | None:
         name = self._names[index]
-        # A center can well have the low end of a quantity that is often 0, and no factor moves a 0.
-        is_apart = self._is_far_apart[index] if self._has_zeros[index] else self._is_apart[index]
-        is_clearly_off = is_apart or self._is_far[index]
+        is_clearly_off = self.is_clearly_off(index)
         may_be_off = self._is_a_little_apart[index] and units.usual_conversions(name)
         if self._median[index] == 0 or not (is_clearly_off or may_be_off or self._is_off_center[index]):
             return None
@@ -298,10 +325,19 @@ class _Rules:
             return None
         if is_clearly_off and units.are_two_temperature_scales(self._median[index], factor):
             return Mismatch.of(name, "temperature", detail)
-        is_usual = may_be_off and units.nearest_conversion(name, factor)
+        is_usual = may_be_off and units.nearest_conversion(name, factor) and self._moves_far(index, factor)
         if is_clearly_off or is_usual or self._is_manyfold(index, factor):
             return Mismatch.of(name, "unit", detail, factor)
         return None
+
+
+def _beyond_site_effects(offsets: Floats) -> float:
+    """`offsets` are a center's means, from the pooled ones, in its own standard deviations."""
+    offsets = offsets[np.isfinite(offsets)]
+    if len(offsets) < LEAST_FOR_A_SITE_EFFECT:
+        return 0.0
+    usual = np.median(np.abs(offsets)) / NormalDist().inv_cdf(0.75)
+    return min(SITE_EFFECTS_APART * float(usual), BEYOND_SITE_EFFECTS)
 
 
 def _is_another_unit(factor: float) -> bool:
