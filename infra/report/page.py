@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,16 +11,20 @@ from typing import NamedTuple, TypeVar
 import jinja2
 from markupsafe import Markup
 
-from securefedyj.infra.report import plots
+from securefedyj.infra.report import plots, site
+from securefedyj.infra.report.measurements import Measurements
 from securefedyj.infra.report.mismatches import ColumnWarning, Mismatch
 from securefedyj.infra.report.ranking import RankedColumn, ReportColumn, ranked
 from securefedyj.infra.report.shapes import Shapes
 from securefedyj.infra.report.statuses import STATUSES, Wording
-from securefedyj.infra.report.work import ColumnWork, LevelWork
+from securefedyj.infra.report.work import CellCounts, ColumnWork, LevelWork, left_out, work_by_column, work_by_level
+from securefedyj_core.recipe import wording
+from securefedyj_core.recipe.fitted import FittedRecipe
 
 T = TypeVar("T")
 
 MAX_DRAWN = 36  # at about 4 kB each
+MAX_DRAWN_BESIDE_COMPONENTS = 6  # which say more of such a table
 MAX_DETAILS = 100  # under one warning
 ROWS_PER_LIST = 500  # a browser lays out only the lists that are open
 
@@ -45,6 +49,26 @@ class Report:
     work: Sequence[ColumnWork] = ()
     levels: Sequence[LevelWork] = ()
     left_out: Sequence[str] = ()
+    distances: Sequence[site.Distances] = ()
+    components: Sequence[site.Components] = ()
+
+    @classmethod
+    def of(
+        cls, center: str, fitted: FittedRecipe, lambdas: Mapping[str, str], measured: Measurements, counts: CellCounts
+    ) -> "Report":
+        columns = ((name, fitted.columns[name], lambdas[name]) for name in measured.numbers)
+        return cls(
+            center,
+            [ReportColumn(name, float(lam) if lam else None, it.status, it.settings.unit) for name, it, lam in columns],
+            measured.shapes,
+            guarantee=fitted.privacy.guarantee if fitted.privacy else None,
+            warnings=wording.what_is_uncertain(fitted),
+            work=work_by_column(counts, fitted),
+            levels=work_by_level(counts),
+            left_out=left_out(fitted),
+            distances=list(site.distances(fitted, measured)),
+            components=list(site.components(fitted, measured)),
+        )
 
 
 class Drawing(NamedTuple):
@@ -58,7 +82,7 @@ def render_report(report: Report) -> str:
     """One self-contained HTML page."""
     warned = {name for warning in report.warnings for name in _columns_of(warning)}
     rows = ranked(report.columns, report.shapes, warned)
-    drawn = [row for row in rows[:MAX_DRAWN] if row.is_judged]
+    drawn = [row for row in rows[: MAX_DRAWN_BESIDE_COMPONENTS if report.components else MAX_DRAWN] if row.is_judged]
     tally = Counter(row.badge for row in rows)
     return _template().render(
         report=report,

@@ -70,12 +70,16 @@ def qq_plot(moments: Moments, column: int, sample: Floats) -> QQPlot | None:
     shares = np.array([standard.cdf(x) for x in np.linspace(-reach, reach, QQ_POINTS)])
     ranks = np.arange(size) if size <= QQ_POINTS else np.unique((shares * size).astype(int))
     quantiles = np.array([-reach, *(standard.inv_cdf((rank + 0.5) / size) for rank in ranks), reach])
-    points = _points(position(quantiles, -reach, reach), np.array([0, *positions[ranks], 1]))
-    dots = "".join(f"M{point}h0" for point in dict.fromkeys(points))  # a round cap turns a line of length 0 into a dot
+    path = dots(position(quantiles, -reach, reach), np.array([0, *positions[ranks], 1]))
 
     normal = _normal(moments, column)
     line = "M" + " ".join(_points(np.array([0, 1]), normal.mean + normal.stdev * np.array([-reach, reach])))
-    return QQPlot(dots, line, (f"{-reach:.1f}", f"{reach:.1f}"), _ends(moments.low[column], moments.high[column]))
+    return QQPlot(path, line, (f"{-reach:.1f}", f"{reach:.1f}"), _ends(moments.low[column], moments.high[column]))
+
+
+def dots(xs: Floats, ys: Floats) -> str:
+    """From the unit square. A round cap turns a line of length 0 into a dot."""
+    return "".join(f"M{point}h0" for point in dict.fromkeys(_points(xs, ys)))
 
 
 def _positions(moments: Moments, column: int, sample: Floats) -> Floats:

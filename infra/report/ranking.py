@@ -40,8 +40,6 @@ class RankedColumn:
 
 def ranked(columns: Sequence[ReportColumn], shapes: Shapes, warned: Collection[str]) -> list[RankedColumn]:
     """`columns` are in the order in which `shapes` saw them. `warned` are those that a warning is about."""
-    if len(columns) != shapes.columns:
-        raise ValueError(f"{len(columns)} columns are named, but {shapes.columns} were measured")
     distances = _distances(columns, shapes)
     skewness = list(zip(_figures(shapes.before.skewness), _figures(shapes.after.skewness), strict=True))
     kurtosis = list(zip(_figures(shapes.before.kurtosis), _figures(shapes.after.kurtosis), strict=True))

@@ -73,7 +73,10 @@ def mismatched_numbers(
         return
     rules = _Rules(columns, values)
     judged = {index: rules.judge(index) for index in np.flatnonzero(rules.suspects()).tolist()}
-    found = {index: mismatch for index, mismatch in judged.items() if mismatch}
+    found = {index: each for index, each in judged.items() if each and each.cause != "unit or site"}
+    if len(columns) <= MOST_MEASURES and not are_many:
+        doubtful = (each for index, each in judged.items() if each and index not in found)
+        yield from (each for each in doubtful if each.column not in harmonised)
     may_be_chance = (are_many or len(columns) > MOST_MEASURES) and len(found) < MANY_COLUMNS * len(columns)
     displaced = sum(mismatch.cause in DISPLACED for mismatch in found.values())
     is_the_site = displaced >= max(LEAST_FOR_A_SITE_EFFECT, SHARE_FOR_A_SITE_EFFECT * len(columns))
@@ -227,18 +230,19 @@ class _Rules:
         least = np.maximum(OFF_CENTER, STANDARD_ERRORS / np.sqrt(self._valid.count))
         return np.asarray(is_the_smaller_group & (np.abs(mean) >= least))
 
-    def _moves_far(self, index: int, factor: float, least: float = 0) -> bool:
-        low, high = np.quantile(self._valid.column(index), [TAIL, 1 - TAIL], method="nearest")
-        spread = math.log(high / low) / TAILS_APART if low > 0 else math.inf
-        return abs(math.log(factor)) >= max(least, self._least_apart) * spread
+    def _moved_by(self, index: int, factor: float) -> float:
+        """In standard deviations of this center's logarithms."""
+        low, high = np.quantile(self._valid.column(index), [TAIL, 1 - TAIL], method="nearest").tolist()
+        if low <= 0:
+            return 0.0
+        return abs(math.log(factor)) * TAILS_APART / math.log(high / low) if high > low else math.inf
 
     def _is_manyfold(self, index: int, factor: float) -> bool:
         is_a_count = self._median[index] < SMALL_COUNT and not np.any(self._valid.column(index) % 1)
         tens = abs(math.log10(factor))
-        is_round = abs(tens - round(tens)) <= 1 - math.log10(ORDER_OF_MAGNITUDE)
-        least = MANYFOLD_APART if is_round else MANYFOLD_APART_BY_AN_ODD_FACTOR
-        is_large = self._is_off_center[index] and tens >= math.log10(ORDER_OF_MAGNITUDE)
-        return bool(is_large) and not (is_a_count or self._has_zeros[index]) and self._moves_far(index, factor, least)
+        if is_a_count or self._has_zeros[index] or not self._is_off_center[index]:
+            return False
+        return tens >= math.log10(ORDER_OF_MAGNITUDE) and self._moved_by(index, factor) >= MANYFOLD_APART
 
     def _are_zeros_odd(self, index: int) -> bool:
         """By Cantelli's inequality, at most 1 / (1 + z²) of the pooled values can be as low as 0."""
@@ -304,15 +308,16 @@ class _Rules:
         if is_a_flag or (is_score and not self._is_far[index]):
             return None  # most of a hospital's patients can have the same score
 
-        if not is_score and (mismatch := self._another_unit(index, detail)):
-            return mismatch
+        unit = None if is_score else self._another_unit(index, detail)
+        if unit and unit.cause != "unit or site":
+            return unit
         if self._is_far[index] or self._is_far_apart[index]:
             return Mismatch.of(name, "shifted", detail)
         if self._is_wide[index]:
             return Mismatch.of(name, "wide", detail)
         if self._is_narrow[index] and self._own_spread[index] > 0:
             return Mismatch.of(name, "narrow", detail)
-        return None
+        return unit
 
     def _another_unit(self, index: int, detail: str) -> Mismatch | None:
         name = self._names[index]
@@ -325,10 +330,14 @@ class _Rules:
             return None
         if is_clearly_off and units.are_two_temperature_scales(self._median[index], factor):
             return Mismatch.of(name, "temperature", detail)
-        is_usual = may_be_off and units.nearest_conversion(name, factor) and self._moves_far(index, factor)
-        if is_clearly_off or is_usual or self._is_manyfold(index, factor):
-            return Mismatch.of(name, "unit", detail, factor)
-        return None
+        is_usual = may_be_off and units.nearest_conversion(name, factor)
+        if not (is_clearly_off or is_usual or self._is_manyfold(index, factor)):
+            return None
+        tens = math.log10(factor)
+        is_round = is_usual or abs(tens - round(tens)) <= 1 - math.log10(ORDER_OF_MAGNITUDE)
+        least = max(self._least_apart, 0 if is_round else MANYFOLD_APART_BY_AN_ODD_FACTOR)
+        is_sure = is_clearly_off or self._moved_by(index, factor) >= least
+        return Mismatch.of(name, "unit" if is_sure else "unit or site", detail, factor)
 
 
 def _beyond_site_effects(offsets: Floats) -> float:

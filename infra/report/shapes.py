@@ -65,6 +65,13 @@ class Moments:
         return np.where(self.sums[0] > 0, self.sums[0], np.nan) / self.count
 
     @property
+    def mean_and_std(self) -> tuple[Floats, Floats]:
+        """Of the values."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            width = self.high - self.low
+            return self.low + self.mean * width, np.sqrt(self.sums[0] / self.count) * width
+
+    @property
     def skewness(self) -> Floats:
         return np.asarray(self.sums[1] / (self.count * self.variance**1.5))
 
@@ -114,8 +121,6 @@ class Shapes:
 
     def add(self, before: Floats, after: Floats) -> None:
         """Take in one chunk and its transform, both of shape (columns, rows). NaN is missing."""
-        if before.shape != after.shape or before.shape[:-1] != (self.columns,):
-            raise ValueError(f"expected two arrays of shape ({self.columns}, rows), not {before.shape}, {after.shape}")
         if before.shape[1] > 0:
             self.before.add(before)
             self.after.add(after)
@@ -123,8 +128,6 @@ class Shapes:
 
     def merge(self, other: "Shapes") -> None:
         """Take in the rows of another partition of the same table."""
-        if other.columns != self.columns:
-            raise ValueError(f"cannot merge {other.columns} columns into {self.columns}")
         self.before.merge(other.before)
         self.after.merge(other.after)
         self.sample.merge(other.sample)

@@ -17,5 +17,5 @@ STATUSES = {
     "kept": Wording("no λ", "The recipe prepares this column without a λ."),
     "empty": Wording("empty", "No center has a value."),
     "withheld": Wording("withheld", "A center's policy keeps this column's statistics back. Nobody learns whose."),
-    "dropped": Wording("dropped", "More rows of all centers lack it than the recipe's `most_missing` allows."),
+    "dropped": Wording("dropped", "The recipe's `most_missing`, `keep` or `top` has taken it out."),
 }

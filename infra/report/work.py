@@ -3,13 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints
 from securefedyj_core.levels import spelled
-from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
+from securefedyj_core.recipe import wording
+from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe, Skip
 from securefedyj_core.recipe.observing import Observed, RawRows, unlisted_cells
 
 # How many of a center's values each step of a recipe touched.
@@ -96,13 +97,17 @@ class LevelWork:
 
 
 def work_by_column(counts: CellCounts, fitted: FittedRecipe) -> list[ColumnWork]:
-    """Where all columns go through the same steps, only those in which there is something to count."""
-    works = []
+    """Where all columns go through the same steps, only those in which there is something to count.
+
+    A group's columns in which there is nothing to count share one entry.
+    """
+    works, uneventful = [], defaultdict(list)
     for index, (name, column) in enumerate(counts.columns.items()):
         settings = column.settings
         usable, rejected = int(counts.usable[index]), int(counts.rejected[index])
         touched = {what: by_column.get(name) for what, by_column in sorted(counts.touched.items())}
-        if not column.is_fitted or (fitted.recipe.in_place and usable == counts.rows and not any(touched.values())):
+        is_uneventful = usable == counts.rows and not any(touched.values())
+        if not column.is_fitted or (fitted.recipe.in_place and is_uneventful):
             continue
         work = ColumnWork(
             name=name,
@@ -114,7 +119,9 @@ def work_by_column(counts: CellCounts, fitted: FittedRecipe) -> list[ColumnWork]
             unlisted=rejected if settings.has_levels else None,
             touched=touched,
         )
-        works.append(work)
+        (uneventful[settings.group, work.steps] if settings.group and is_uneventful else works).append(work)
+    for (group, _), (first, *others) in uneventful.items():
+        works.append(replace(first, name=f"{group}: each of {len(others) + 1:,} columns") if others else first)
     return works
 
 
@@ -124,6 +131,24 @@ def work_by_level(counts: CellCounts) -> list[LevelWork]:
         pairs = list(zip(counts.columns[name].settings.level_names, of_levels.tolist(), strict=True))
         works.append(LevelWork(name, pairs, counts.unlisted_examples.get(name, [])))
     return works
+
+
+def left_out(fitted: FittedRecipe) -> list[str]:
+    """Stored parameters do not say what a job skipped, but their recipe says what it leaves out."""
+    members = Counter(column.settings.group for column in fitted.columns.values())
+    dropped = Counter(column.settings.group for column in fitted.columns.values() if column.status == "dropped")
+    sentences = [
+        f'group "{group}": the recipe drops {count:,} of its {members[group]:,} columns, and keeps the others.'
+        for group, count in dropped.items()
+        if group and count < members[group]
+    ]
+    unused = {
+        name: Skip(f'the recipe gives it the kind "{keys.kind}"')
+        for name, keys in fitted.recipe.columns.items()
+        if keys.kind in ("passthrough", "drop")
+    }
+    skipped = wording.what_was_skipped(replace(fitted, skipped={**unused, **fitted.skipped}))
+    return sentences + wording.what_was_left_out(fitted) + skipped
 
 
 def _steps(fitted: FittedRecipe, name: str) -> list[str]:

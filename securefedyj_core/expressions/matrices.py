@@ -62,7 +62,12 @@ class Axes(NamedTuple):
     names: Names
     means: Floats  # as a column
     loadings: Floats  # (components, names)
-    explained: Floats  # each component's share of the whole variance
+    variances: Floats
+    whole_variance: float
+
+    @property
+    def explained(self) -> Floats:
+        return self.variances / (self.whole_variance or 1.0)
 
 
 def principal_axes(matrix: Matrix, count: int) -> Axes:
@@ -82,7 +87,7 @@ def principal_axes(matrix: Matrix, count: int) -> Axes:
             direction = space[:, nearest] / lengths[nearest]
             loadings.append(direction @ space)
             space = space - np.outer(direction, loadings[-1])
-    return Axes(matrix.names, matrix.means, np.array(loadings), values[:count].clip(0) / (covariance.trace() or 1.0))
+    return Axes(matrix.names, matrix.means, np.array(loadings), values[:count].clip(0), covariance.trace())
 
 
 def precision_of(matrix: Matrix, is_rounded: bool) -> Floats:

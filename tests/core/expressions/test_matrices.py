@@ -38,7 +38,7 @@ def test_equal_eigenvalues_and_equal_loadings_give_the_same_axes_everywhere(name
     matrix, size = matrix_of(covariance), len(covariance)
     axes, precision = principal_axes(matrix, size), precision_of(matrix, True)
     np.testing.assert_allclose(axes.loadings @ axes.loadings.T, np.eye(size), atol=1e-12)
-    variances = np.diag(axes.explained * covariance.trace())
+    variances = np.diag(axes.variances)
     np.testing.assert_allclose(axes.loadings @ covariance @ axes.loadings.T, variances, atol=1e-12)
     for seed in range(10):
         monkeypatch.setattr(np.linalg, "eigh", another_lapack(seed))

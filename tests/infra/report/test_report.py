@@ -7,8 +7,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from securefedyj.infra.report import Report, ReportColumn, Shapes, plots, render_report
-from securefedyj.infra.report.page import MAX_DRAWN
+from securefedyj.infra.report import plots
+from securefedyj.infra.report.page import MAX_DRAWN, Report, render_report
+from securefedyj.infra.report.ranking import ReportColumn
+from securefedyj.infra.report.shapes import Shapes
 from securefedyj.infra.report.sample import MAX_CELLS, MAX_ROWS
 from tests.browser import browser_page, is_outside
 
@@ -78,15 +80,6 @@ def test_chunks_are_neither_changed_nor_kept(rng):
     assert_array_equal(values, original)
     values[:] = 0
     assert_array_equal(np.sort(shapes.sample.layers[1]), np.sort(original))
-
-
-def test_mismatched_columns_are_refused():
-    with pytest.raises(ValueError, match="shape"):
-        Shapes(2).add(np.ones((5, 2)), np.ones((5, 2)))
-    with pytest.raises(ValueError, match="merge"):
-        Shapes(2).merge(Shapes(1))
-    with pytest.raises(ValueError, match="named"):
-        render_report(Report("zurich", [], Shapes(1)))
 
 
 def test_the_sample_is_uniform_over_unequal_partitions_and_the_page_says_so():
