@@ -83,12 +83,13 @@ def mismatched_numbers(
     for index, mismatch in found.items():
         if may_be_chance and not rules.is_beyond_doubt(index):
             continue
-        is_vast = abs(math.log(mismatch.factor)) >= math.log(VAST_FACTOR)
-        is_known = units.nearest_conversion(mismatch.column, mismatch.factor) and rules.is_clearly_off(index)
+        is_vast = mismatch.factor >= VAST_FACTOR or mismatch.factor <= 1 / VAST_FACTOR
+        is_known = units.nearest_conversion(mismatch.column, mismatch.factor) is not None
         if mismatch.cause not in DISPLACED:
             yield mismatch
         elif mismatch.column in harmonised:  # that takes out any location and scale, but repairs no λ
-            yield from [mismatch] if (is_vast or is_known) and not is_the_site else []
+            if (is_vast or is_known) and rules.is_clearly_off(index) and not is_the_site:
+                yield mismatch
         elif is_the_site and not (is_vast or is_known or mismatch.cause == "temperature"):
             yield Mismatch.of(mismatch.column, "site effect", mismatch.detail)
         else:

@@ -12,6 +12,7 @@ from securefedyj.infra.report.shapes import position
 from securefedyj_core.arrays import Floats
 from securefedyj_core.expressions.matrices import Axes
 from securefedyj_core.recipe.fitted import FittedRecipe
+from securefedyj_core.steps.bins import Bins
 from securefedyj_core.steps.scale import Scale
 
 # A column is shifted if its mean lies this many pooled standard deviations off, and this many standard errors.
@@ -79,7 +80,8 @@ def distances(fitted: FittedRecipe, measured: Measurements) -> Iterator[Distance
     pooled = np.full((2, len(measured.numbers)), np.nan)
     for index, name in enumerate(measured.numbers):
         column = fitted.columns[name]
-        if column.is_fitted and column.standard and column.standard.std and name not in harmonised:
+        has_a_scale = column.is_fitted and name not in harmonised and not column.settings.step(Bins).is_on
+        if has_a_scale and column.standard and column.standard.std:
             of_outputs = {"standard": (0, 1), "none": (column.standard.mean, column.standard.std)}
             pooled[:, index] = of_outputs.get(column.settings.step(Scale).scale, np.nan)
     means, stds = measured.shapes.after.mean_and_std

@@ -138,7 +138,7 @@ def left_out(fitted: FittedRecipe) -> list[str]:
     members = Counter(column.settings.group for column in fitted.columns.values())
     dropped = Counter(column.settings.group for column in fitted.columns.values() if column.status == "dropped")
     sentences = [
-        f'group "{group}": the recipe drops {count:,} of its {members[group]:,} columns, and keeps the others.'
+        f'group "{group}": the recipe drops {count:,} of its {members[group]:,} columns.'
         for group, count in dropped.items()
         if group and count < members[group]
     ]

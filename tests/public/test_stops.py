@@ -279,6 +279,78 @@ def test_abide_by_site_is_not_stopped():
     assert "subject" in parameters.left_out and "age" in parameters.feature_names
 
 
+@pytest.mark.slow
+def test_abide_by_site_is_not_stopped_when_it_is_harmonised():
+    recipe = {"groups": {"cortex": {"match": "*_thickness", "harmonize": {"protect": ["age"]}}}}
+    assert simulate({file.stem: file for file in shared("data/abide").glob("*.csv")}, recipe=recipe).feature_names
+
+
+def scanners(change, columns=8, rows=(90, 90, 60)):
+    """The last center's values are changed."""
+    random = np.random.default_rng(0)
+    tables = [pd.DataFrame(random.normal(2.5, 0.15, (count, columns))).add_prefix("region_") for count in rows]
+    return dict(zip("abc", [*tables[:-1], change(tables[-1])], strict=True))
+
+
+SITE_EFFECTS = {
+    "all shifted": lambda table: table + 3,
+    "all scaled": lambda table: table * 4,
+    "all narrowed": lambda table: 2.5 + table / 1000,
+    "one shifted": lambda table: table.assign(region_0=table.region_0 + 5),
+}
+
+
+@pytest.mark.parametrize("change", SITE_EFFECTS)
+def test_no_site_effect_stops_a_harmonised_column(change):
+    assert simulate(scanners(SITE_EFFECTS[change]), recipe={"numbers": {"harmonize": True}}).feature_names
+
+
+@pytest.mark.parametrize("change", ["all shifted", "all scaled"])
+def test_where_many_columns_lie_far_off_the_stop_suggests_harmonize_and_no_unit(change):
+    with pytest.raises(ContradictedFit, match="Set `harmonize`") as stop:
+        simulate(scanners(SITE_EFFECTS[change]))
+    assert "another unit" not in str(stop.value)
+
+
+def test_harmonising_excuses_no_marker_no_vast_factor_and_no_protected_column():
+    recipe = {"numbers": {"harmonize": {"protect": ["region_1"]}}}
+    for column, change in [("region_0", lambda cells: cells * 1000), ("region_1", lambda cells: cells * 10)]:
+        with pytest.raises(ContradictedFit, match=f'^c: column "{column}".*another unit'):
+            simulate(scanners(lambda table: table.assign(**{column: change(table[column])})), recipe=recipe)  # noqa: B023
+    with pytest.raises(SuspectValues, match="marker"):
+        simulate(scanners(lambda table: table.mask(table.index < 5, table.assign(region_0=-999))), recipe=recipe)
+
+
+def test_a_manyfold_difference_among_large_site_effects_is_only_reported():
+    random = np.random.default_rng(0)
+    tables = [pd.DataFrame(random.lognormal(2, 1.1, (200, 8))).add_prefix("assay_") for _ in range(3)]
+    tables[2] *= [10, 3, 1 / 3, 3, 1 / 3, 3, 1 / 3, 3]
+    assert simulate(tables).check(tables[2])["cause"].to_dict() == {"assay_0": "unit or site"}
+
+
+def test_a_wrong_unit_shows_under_the_quantile_transform_and_sound_values_pass():
+    recipe = {"numbers": {"transform": "quantile"}}
+    assert simulate(centers(200), recipe=recipe).feature_names
+    with pytest.raises(ContradictedFit, match=r'^c: column "na"'):
+        simulate(centers(200, c=lambda table: table.assign(na=table["na"] / 1000)), recipe=recipe)
+
+
+@pytest.mark.parametrize(
+    ("name", "spread", "share", "is_a_marker"),
+    [
+        ("heparin_dose", 0.2, 0.1, False),
+        ("x", 0.24, 0.3, False),
+        ("x", 0.1, 0.3, True),
+        ("x", 0.2, 0.05, True),
+        ("gestation_days", 0.04, 0.1, True),
+        ("chol", 0.2, 0.5, True),
+    ],
+)
+def test_zeros_apart_from_the_other_values_are_judged_by_name_share_and_spread(name, spread, share, is_a_marker):
+    cells = np.random.default_rng(0).lognormal(5, spread, 400) * (np.arange(400) >= 400 * share)
+    assert bool(problems(pd.DataFrame({name: cells}))) == is_a_marker
+
+
 def made_up_hospital(random, rows):
     """Its case mix moves each column by about a quarter of a standard deviation."""
 

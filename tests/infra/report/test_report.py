@@ -10,8 +10,8 @@ from scipy import stats
 from securefedyj.infra.report import plots
 from securefedyj.infra.report.page import MAX_DRAWN, Report, render_report
 from securefedyj.infra.report.ranking import ReportColumn
-from securefedyj.infra.report.shapes import Shapes
 from securefedyj.infra.report.sample import MAX_CELLS, MAX_ROWS
+from securefedyj.infra.report.shapes import Shapes
 from tests.browser import browser_page, is_outside
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
