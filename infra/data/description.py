@@ -78,9 +78,9 @@ def _by_group(fitted: FittedRecipe, table: FirstTable) -> pd.DataFrame:
             shares = (cell.level_percents and cell.level_percents[position] for cell in cells)
             rows.append([name, "share", level, unit, *shares, smd])
         rows.append([name, "missing", "", unit, *(cell.missing_percent for cell in cells), math.nan])
-    numbers = [*_headings(fitted, table), "smd"]
-    frame = pd.DataFrame(rows, columns=["column", "statistic", "level", "unit", *numbers]).set_index("column")
-    frame = frame.astype(dict.fromkeys(numbers, float))
+    figures = [*_headings(fitted, table), "smd"]
+    frame = pd.DataFrame(rows, columns=["column", "statistic", "level", "unit", *figures]).set_index("column")
+    frame = frame.astype(dict.fromkeys(figures, float))
     return frame if len(table.groups) > 1 else frame.drop(columns="smd")
 
 

@@ -168,7 +168,7 @@ class PrivateFit:
         weight = math.isqrt(FULL_WEIGHT**2 - looks * LOOK_WEIGHT**2)
         deviation = self.noise.pooled_scale / weight * math.sqrt(self._plan.recipe.folds or 1)
         wants_quantiles = (
-            QUANTILES in self._plan.definition.asked_of(self._plan.names[column]) or self._plan.recipe.describe
+            QUANTILES in self._plan.definition.asked_of(self._plan.names[column]) or self._plan.recipe.describe is True
         )
         return Histogram(locator.full_knots(knots, noisy, deviation, wants_quantiles), weight)
 

@@ -196,13 +196,6 @@ class Participant:
             heard[self.session.me] = mine
         return {self._roster.names[party]: bytes(heard[party]) for party in sorted(heard)}
 
-    def tell_coordinator(self, statement: bytes = b"") -> Rounds[dict[str, bytes]]:
-        """At the coordinator, every center's statement. Centers do not wait."""
-        if not self.is_coordinator:
-            yield Exchange(Purpose.NOTICE, {}, {self._coordinator: statement})
-            return {}
-        return (yield from self.tell_all(None))
-
     def _fit_of(self, course: Course) -> Fit | PrivateFit:
         if course.plan.recipe.privacy is None:
             return Fit(course.stages)

@@ -48,7 +48,7 @@ class Course:
             yield StageWithItsOwnPass(waves, reading=lambda columns: TablePass(table, waves), names=table.names)
 
     def fitted(self, findings: Findings) -> FittedRecipe:
-        table = self.plan.recipe.first_table and TablePlan(self.plan).published(findings)
+        table = TablePlan(self.plan).published(findings) if self.plan.recipe.first_table else None
         return replace(FittedRecipe.of(self.plan, findings), labels=self.plan.labels, first_table=table)
 
     def findings(self, fitted: FittedRecipe) -> Findings:

@@ -30,7 +30,8 @@ class LabelPass(PassPlan):
 
     def __init__(self, plan: Plan, columns: Collection[str]) -> None:
         super().__init__(plan, {})
-        self._unlisted, self.collected = plan.unlisted_columns, list(label_search(plan).needs())
+        search = label_search(plan)
+        self._unlisted, self._tallies, self.collected = plan.unlisted_columns, search.tallies, list(search.needs())
         keys, named = plan.recipe.first_table, patient_column(columns)
         # A category's labels decide its features, so the test rows have no say in them.
         features = [name for name, settings in plan.column_settings.items() if settings.finds_levels]
@@ -49,11 +50,10 @@ class LabelPass(PassPlan):
         is_test = np.zeros(raw.count, bool) if rows.places is None else rows.places == TEST
         ids = [([*map(canonical, own.distinct), ""], own.indices) for own in map(raw.labels_of, self._patient)]
         summaries: list[Any] = []
-        for (name, settings), need in zip(self._unlisted.items(), self.collected, strict=True):
+        for name, settings in self._unlisted.items():
             cells = raw.labels_of(name)
             indices = cells.indices if name in self._of_all_rows else np.where(is_test, -1, cells.indices)
-            labelled: Any = [LabelledRows(found_labels(cells, settings), indices, ids)]
-            summaries += need.summariser.summarise(labelled)
+            summaries += self._tallies.summarise([LabelledRows(found_labels(cells, settings), indices, ids)])
         return summaries
 
     def by_statistic(self, summaries: Any) -> dict[str, dict[Need, Any]]:

@@ -34,7 +34,6 @@ from securefedyj_core.statistics.statistic import (
     ColumnFold,
     Findings,
     Need,
-    Summariser,
 )
 from securefedyj_core.steps.ask import PASSES, QUARTILES
 from securefedyj_core.steps.settings import FEATURE_KINDS, OTHER
@@ -79,7 +78,8 @@ class TablePlan:
 
     def waves(self) -> list[Wave]:
         terms, largest = self._terms, self._terms.bounds.max_abs
-        quartiles, levels = {}, {}
+        quartiles: dict[ColumnFold, Wanted] = {}
+        levels: dict[ColumnFold, Percents] = {}
         whole = PER_MILLE if terms.exact else 100
         for column, name in self.names.items():
             settings = self.plan.column_settings[name]
@@ -155,7 +155,7 @@ class TablePass(PassPlan):
         self.inputs, self._has_all_rows = self.inputs.joined(self._grouper.inputs), table.has_all_rows
         self._width = len(table.plan.names)
         self._wanted = {statistic.name: list(statistic.needs()) for wave in waves for statistic in wave}
-        self._alike: dict[tuple[int | None, Summariser], list[Need]] = defaultdict(list)
+        self._alike: dict[tuple[int | None, Any], list[Need]] = defaultdict(list)
         for need in dict.fromkeys(need for own in self._wanted.values() for need in own):
             self._alike[need.series.fold, need.summariser].append(need)
         self.collected = [need for own in self._alike.values() for need in own]

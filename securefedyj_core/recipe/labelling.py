@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from decimal import Decimal
 
-from securefedyj_core.levels import FLAG_WORDS, canonical, is_numeral, normalised
+from securefedyj_core.levels import FLAG_WORDS, Level, canonical, is_numeral, normalised
 from securefedyj_core.statistics.labels import FoundLabels
 from securefedyj_core.steps.settings import OTHER, ColumnSettings
 
@@ -24,7 +24,8 @@ def labelled(settings: ColumnSettings, found: FoundLabels) -> ColumnSettings:
     has_other = settings.unlisted == "other"
     levels = _sorted([label for label in found.labels if not (has_other and normalised(label) == OTHER)])
     are_whole = all(re.fullmatch("0|-?[1-9][0-9]{0,14}", level) for level in levels)  # so the inverse gives numbers
-    return replace(settings, levels=(*map(int if are_whole else str, levels), *[OTHER] * (has_other or not levels)))
+    typed: list[Level] = [int(level) if are_whole else level for level in levels]
+    return replace(settings, levels=(*typed, *[OTHER] * (has_other or not levels)))
 
 
 def _sorted(labels: Collection[str]) -> list[str]:

@@ -2,17 +2,18 @@
 
 1. Walk down a tree of the labels' hashes, and go on below each node that enough patients are under. A tree of the
    text itself would open the common beginnings of rare labels.
-2. Spell out each label whose whole hash is left. Every bit is that of most of its rows.
+2. Spell out each label whose whole hash is left. A bit is 1 if enough patients are at centers that spell it so.
 
-With k for `least_count`, a node passes if one center has k patients under it, or all together (t + 1)·k. So t centers
-that have fewer than k each learn of no label that fewer than k of the others' patients hold.
+With k for `least_count`, enough is k patients at one center, or (t + 1)·k in all. So whatever rows t centers bring,
+fewer than k patients of the others never turn an answer. A vote on the spelling would not do: a
+center could tie it, and hear whether anyone else has the label.
 
 The hash has no salt that changes: the same fit again then opens the same bits.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -20,7 +21,7 @@ import numpy as np
 from pydantic import Field
 
 from securefedyj_core.arrays import Bools, Ints
-from securefedyj_core.bounds import COUNT_BITS, MAX_PARTIES
+from securefedyj_core.bounds import MAX_PARTIES
 from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.arithmetic import Share
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
@@ -37,7 +38,7 @@ HASH_BITS = sum(WIDTHS)
 MOST_LABELS = 999  # and "other"
 MOST_NODES = 2 * MOST_LABELS  # of one level. With more, the column is text or an id
 FIRST_BYTES = 16  # of a spelling. Each further iteration doubles what is known
-END = b"\xff"  # follows a spelling. No UTF-8 holds it
+END = b"\0"  # follows a spelling
 
 Own = list[dict[int, tuple[str, Held]]]  # for each series, by leaf: a label's key, and who holds it here
 
@@ -47,7 +48,9 @@ class FoundLabels(Record):
 
     labels: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Field(max_length=MOST_LABELS)] = ()
     dead_ends: tuple[int, ...] = ()  # nodes under which several rare labels together have enough patients
-    garbled: dict[str, str] = Field(default={})  # by label, where the bits of most rows spelled none: those, in hex
+    garbled: dict[str, str] = Field(
+        default={}
+    )  # by label, where the centers' spellings together gave none: those, in hex
 
 
 def leaf_of(key: str) -> int:
@@ -60,11 +63,11 @@ class Labels(Statistic[str, Own, FoundLabels]):
     """The option is the column's name."""
 
     @property
-    def _enough(self) -> int:
-        return max(self.terms.least_count, 1)
+    def tallies(self) -> LabelTallies:
+        return LabelTallies(max(self.terms.least_count, 1))
 
     def needs(self) -> Iterable[Need]:
-        return (Need(LabelTallies(self._enough), series) for series in self.asked)
+        return (Need(self.tallies, series) for series in self.asked)
 
     def gather(self, summaries: Summaries) -> Own:
         return [{leaf_of(key): (key, held) for key, held in summaries[need].held.items()} for need in self.needs()]
@@ -84,8 +87,10 @@ class Labels(Statistic[str, Own, FoundLabels]):
                 if count > (MOST_LABELS if depth == HASH_BITS else MOST_NODES):
                     raise too_many_labels(names[series])
 
-        spelled = yield from _spell(nodes, as_keys=False)
-        keys = yield from _spell([leaf for leaf in nodes if not _is_label_of(spelled[leaf], leaf[1])], as_keys=True)
+        spelled = yield from self._spell(nodes, as_keys=False)
+        keys = yield from self._spell(
+            [leaf for leaf in nodes if not _is_label_of(spelled[leaf], leaf[1])], as_keys=True
+        )
         found = []
         for series in range(len(names)):
             labels = {leaf: keys.get(leaf, spelled[leaf]).decode() for leaf in nodes if leaf[0] == series}
@@ -105,58 +110,55 @@ class Labels(Statistic[str, Own, FoundLabels]):
             "where; and the first bits of the hashes at which several rarer labels together have that many"
         )
 
-    def _has_enough(self, nodes: Sequence[tuple[int, int]], depth: int) -> "_AtLeast":
-        enough, least = self._enough, (self.terms.threshold + 1) * self._enough
-
-        def terms(own: Own) -> Ints:
+    def _has_enough(self, nodes: Sequence[tuple[int, int]], depth: int) -> "_Enough":
+        def patients(own: Own) -> Ints:
             under: Counter[tuple[int, int]] = Counter()
             for series, by_leaf in enumerate(own):
                 for leaf, (_, held) in by_leaf.items():
                     under[series, leaf >> HASH_BITS - depth] += held.holders
-            counts = np.array([under.get(node, 0) for node in nodes], np.int64)
-            return np.where(counts >= enough, least, counts)
+            return np.array([under.get(node, 0) for node in nodes], np.int64)
 
         def answers(published: Sequence[FoundLabels]) -> Bools:
             passing = [_above(map(leaf_of, map(key_of, each.labels))).union(each.dead_ends) for each in published]
             return np.array([node in passing[series] for series, node in nodes], bool)
 
-        return _AtLeast(_one_each(len(nodes)), terms, least, (MAX_PARTIES * least).bit_length(), answers)
+        return _Enough(_one_each(len(nodes)), self.tallies.enough, self.terms.threshold, patients, answers)
 
+    def _spell(self, leaves: Sequence[tuple[int, int]], as_keys: bool) -> Searching[dict[tuple[int, int], bytes]]:
+        """Spellings that differ in more than case may together spell nothing. A label's key is the same in all."""
+        spelled, start, stop = dict.fromkeys(leaves, b""), 0, FIRST_BYTES
+        while unfinished := [leaf for leaf, text in spelled.items() if not text.endswith(END)]:
+            (paths,) = yield [self._has_bits(unfinished, slice(start, stop), as_keys)]
+            for leaf, bits in zip(unfinished, paths.reshape(len(unfinished), -1), strict=True):
+                spelled[leaf] += np.packbits(bits).tobytes()
+            start, stop = stop, 2 * stop
+        return {leaf: text.rstrip(END) for leaf, text in spelled.items()}
 
-def _spell(leaves: Sequence[tuple[int, int]], as_keys: bool) -> Searching[dict[tuple[int, int], bytes]]:
-    """Where no spelling has most of a label's rows, their bits may spell nothing. Its key is the same in all."""
-    spelled, start, stop = dict.fromkeys(leaves, b""), 0, FIRST_BYTES
-    while unfinished := [leaf for leaf, text in spelled.items() if not text.endswith(END)]:
-        (paths,) = yield [_most_rows_have_the_bit(unfinished, slice(start, stop), as_keys)]
-        for leaf, bits in zip(unfinished, paths.reshape(len(unfinished), -1), strict=True):
-            spelled[leaf] += np.packbits(~bits).tobytes()
-        start, stop = stop, 2 * stop
-    return {leaf: text.rstrip(END) for leaf, text in spelled.items()}
+    def _has_bits(self, leaves: Sequence[tuple[int, int]], part: slice, as_keys: bool) -> "_Enough":
+        length = 8 * (part.stop - part.start)
 
+        def bits_of(text: bytes) -> Bools:
+            return np.unpackbits(np.frombuffer(text.ljust(part.stop, END)[part], np.uint8)) == 1
 
-def _most_rows_have_the_bit(leaves: Sequence[tuple[int, int]], part: slice, as_keys: bool) -> "_AtLeast":
-    """It asks for each 0, and a tie goes to the 1. So every spelling comes to its END."""
+        def patients(own: Own) -> Ints:
+            counts = np.zeros((len(leaves), length), np.int64)
+            for row, (series, leaf) in zip(counts, leaves, strict=True):
+                if leaf in own[series]:
+                    key, held = own[series][leaf]
+                    row[bits_of((key if as_keys else held.spelling).encode(errors="replace"))] = held.holders
+            return counts.ravel()
 
-    def zeros(text: bytes) -> Bools:
-        return np.unpackbits(np.frombuffer(text.ljust(part.stop, END)[part], np.uint8)) == 0
+        def answers(published: Sequence[FoundLabels]) -> Bools:
+            texts = {}
+            for series, found in enumerate(published):
+                for label in found.labels:
+                    garbled = None if as_keys else found.garbled.get(label)
+                    texts[series, leaf_of(key_of(label))] = (
+                        label.encode() if garbled is None else bytes.fromhex(garbled)
+                    )
+            return np.concatenate([bits_of(texts[leaf]) for leaf in leaves])
 
-    def terms(own: Own) -> Ints:
-        votes = np.zeros((len(leaves), 8 * (part.stop - part.start)), np.int64)
-        for row, (series, leaf) in zip(votes, leaves, strict=True):
-            key, held = own[series].get(leaf, ("", Held(Counter(), frozenset())))
-            for spelling, rows in held.rows.items():
-                row += np.where(zeros((key if as_keys else spelling).encode(errors="replace")), rows, -rows)
-        return votes.ravel()
-
-    def answers(published: Sequence[FoundLabels]) -> Bools:
-        texts = {}
-        for series, found in enumerate(published):
-            garbled: Mapping[str, str] = {} if as_keys else found.garbled
-            for label in found.labels:
-                texts[series, leaf_of(key_of(label))] = bytes.fromhex(garbled.get(label, label.encode().hex()))
-        return np.concatenate([zeros(texts[leaf]) for leaf in leaves])
-
-    return _AtLeast(_one_each(8 * (part.stop - part.start) * len(leaves)), terms, 1, COUNT_BITS + 1, answers)
+        return _Enough(_one_each(length * len(leaves)), self.tallies.enough, self.terms.threshold, patients, answers)
 
 
 def _is_label_of(text: bytes, leaf: int) -> bool:
@@ -176,22 +178,23 @@ def _one_each(count: int) -> Tree[Bisections]:
 
 
 @dataclass(frozen=True)
-class _AtLeast(Question[Own, FoundLabels]):
-    """For each question, whether the centers' terms add up to `least`. Their sum has under so many `bits`."""
+class _Enough(Question[Own, FoundLabels]):
+    """For each question, whether the centers have enough patients."""
 
     tree: Tree[Bisections]
-    terms: Callable[[Own], Ints]
-    least: int
-    bits: int
+    enough: int  # at one center
+    threshold: int
+    patients: Callable[[Own], Ints]  # this center's
     answers: Callable[[Sequence[FoundLabels]], Bools]
 
     def on_shares(self, holder: ShareHolder, local: Own) -> Rounds[BitShare | None]:
-        terms, primes = self.terms(local).tolist(), primes_for(self.bits)
-        pooled = yield from holder.pool(terms, primes)
+        own, least = self.patients(local), (self.threshold + 1) * self.enough
+        count, bits = len(own), (MAX_PARTIES * least).bit_length()
+        pooled = yield from holder.pool(np.where(own >= self.enough, least, own).tolist(), primes_for(bits))
         if not holder.computes:
             return None
-        surplus = pooled - Share.public([self.least] * len(terms), primes)
-        return (yield from holder.is_positive(surplus, [self.bits] * len(terms), [True] * len(terms), self.bits))
+        surplus = pooled - Share.public([least] * count, primes_for(bits))
+        return (yield from holder.is_positive(surplus, [bits] * count, [True] * count, bits))
 
     def replayed(self, published: Sequence[FoundLabels]) -> Bools:
         return self.answers(published)

@@ -27,6 +27,11 @@ class Held(NamedTuple):
     def holders(self) -> int:
         return len(self.patients) or self.rows.total()
 
+    @property
+    def spelling(self) -> str:
+        """The commonest."""
+        return max(self.rows, key=lambda spelling: (self.rows[spelling], spelling))
+
 
 def key_of(label: str) -> str:
     """One text for all the spellings that a listed level would match."""
@@ -75,7 +80,7 @@ class LabelTallies:
                     patients[index].add(tuple(ids[at] for (ids, _), at in zip(rows.ids, own, strict=True)))
         held: dict[str, Held] = {}
         for label, count, own_patients in zip(rows.labels, counts, patients, strict=True):
-            if count and label and len(label) <= LONGEST_LABEL and (key := key_of(label)):
+            if count and label and len(label) <= LONGEST_LABEL and "\0" not in label and (key := key_of(label)):
                 spelling = key if is_numeral(key) else unicodedata.normalize("NFC", spelled(label))
                 held[key] = _joined(
                     held.get(key), Held(Counter({spelling: count}), frozenset(own_patients)), self.enough

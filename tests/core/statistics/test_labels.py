@@ -69,6 +69,12 @@ def test_rare_labels_change_no_opened_bit_and_no_length_of_a_message():
     assert one[2:] == other[2:] and b"Fabry" not in encode(one[0])
 
 
+def test_a_center_that_has_a_label_itself_does_not_learn_whether_a_few_others_do():
+    own = COMMON | {"FABRY": 5, "FABRy": 5, "Gaucher": 9}
+    alone = watched(tables(own, COMMON, COMMON))
+    assert alone[2:] == watched(tables(own, COMMON | {"fabry": 9, "gaucher": 9}, COMMON))[2:]
+
+
 def test_the_stored_file_rebuilds_every_opened_bit_with_dead_ends_and_garbled_spellings():
     def first_node(label):
         return leaf_of(label) >> HASH_BITS - WIDTHS[0]
@@ -91,7 +97,7 @@ def with_many_spellings():
     return simulate(centers, recipe={"columns": {"dx": {"kind": "category", "missing": ["n.d."]}}}), centers
 
 
-def test_spellings_match_as_those_of_listed_levels_do_and_the_commonest_names_the_feature():
+def test_spellings_match_as_those_of_listed_levels_do():
     parameters, centers = with_many_spellings()
     assert levels(parameters) == ["2", "7", "10", "0389", "389", "Straße", "Zürich", "it's", "other"]
     assert parameters.transform(pd.concat(centers)).sum().tolist() == [12, 10, 16, 12, 12, 12, 28, 10, 14]
