@@ -10,7 +10,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from securefedyj import Parameters, simulate
+from securefedyj import Parameters, Recipe, simulate
 from tests.infra.export.test_export import in_duckdb, in_onnxruntime
 
 STUDY = Path(__file__).parent / "d60ed46/study"
@@ -116,3 +116,22 @@ def test_a_scikit_learn_transformer_keeps_its_class_and_its_features(fit, source
     for transformer in (unpickled, parameters.to_sklearn()):
         assert type(transformer) is type(unpickled)
         np.testing.assert_allclose(transformer.transform(ROWS[parameters.column_names]), expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("fit", ["private", "withheld", "unscaled"])
+def test_a_private_fit_and_one_with_a_withheld_column_give_the_features_that_they_gave(fit):
+    parameters, expected = parameters_of(fit, "file"), released(f"{fit}.features.csv")
+    assert_same_table(parameters.transform(ROWS)[parameters.feature_names], expected)
+    assert parameters.privacy == ({"epsilon": 20, "delta": 1e-6} if fit == "private" else None)
+    assert ("ferritin" in parameters.left_out) == (fit != "private")
+
+
+def test_a_private_fit_keeps_its_first_table():
+    described = parameters_of("private", "file").describe()
+    assert described.to_csv(float_format="%.12g") == (STUDY / "private.description.csv").read_text()
+
+
+def test_a_pickled_recipe_and_a_pickled_box_cox_estimator_open():
+    stored = pickle.loads((STUDY / "others.pickle").read_bytes())
+    assert stored["recipe"] == Recipe.load(STUDY / "recipe.toml")
+    np.testing.assert_allclose(stored["box-cox"].transform(ROWS[["ldh", "bmi"]]), stored["features"], atol=1e-9)
