@@ -6,7 +6,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from securefedyj.cli.console import plain, say
+from securefedyj.cli.console import print_line, say
 from securefedyj.cli.process import act_as, only_worker
 from securefedyj.infra.site import erasure
 from securefedyj.infra.site.audit import AuditLog
@@ -68,10 +68,10 @@ def audit(arguments: Namespace) -> None:
         entries += 1
         if entry["event"] == "damaged":
             damaged_lines.append(str(entry["line"]))
-        print(json.dumps(entry) if arguments.json else plain(_in_words(entry)))
+        print_line(json.dumps(entry) if arguments.json else _in_words(entry))
     if not arguments.json:
         for line in budgets_in_words(config):
-            print(plain(line))
+            print_line(line)
     if damaged_lines:
         where = listed("line", damaged_lines)
         raise InputError(f"The audit log was changed or cut, at or before {where}. Compare a backup.")

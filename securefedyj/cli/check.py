@@ -8,7 +8,7 @@ from functools import partial
 from importlib.metadata import version as installed
 from pathlib import Path
 
-from securefedyj.cli.console import plain
+from securefedyj.cli.console import print_line
 from securefedyj.cli.coordinator import become_coordinator
 from securefedyj.cli.process import act_as
 from securefedyj.infra.data import cluster
@@ -53,15 +53,15 @@ class _Checklist:
         except SecureFedYJError as error:
             self.fail(what, f"{error} ({error.detail})" if error.detail else str(error))
             return False
-        print(plain(f"ok    {what}: {finding}"), flush=True)
+        print_line(f"ok    {what}: {finding}")
         return True
 
     def fail(self, what: str, reason: str) -> None:
         self.all_passed = False
-        print(plain(f"FAIL  {what}: {reason}"), flush=True)
+        print_line(f"FAIL  {what}: {reason}")
 
     def note(self, what: str, remark: str) -> None:
-        print(plain(f"note  {what}: {remark}"), flush=True)
+        print_line(f"note  {what}: {remark}")
 
 
 def check(arguments: Namespace) -> int:

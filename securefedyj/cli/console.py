@@ -14,6 +14,12 @@ def say(message: str) -> None:
     print(plain(message), file=sys.stderr, flush=True)
 
 
+def print_line(line: str) -> None:
+    """What the terminal's encoding lacks, such as ε, is escaped."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(plain(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
 def plain(text: str) -> str:
     """A column's name must not be able to steer the terminal."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
@@ -38,10 +44,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]], rest: s
         is_number = index > 0 and all(map(A_NUMBER.fullmatch, (line[index] for line in lines[1:])))
         for line in lines:
             line[index] = line[index].rjust(width) if is_number else line[index].ljust(width)
-    encoding = sys.stdout.encoding or "utf-8"
     for line in lines:
-        text = "  ".join(line).rstrip()
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print_line("  ".join(line).rstrip())
     if len(rows) > MOST_ROWS:
         print(f"... and {len(rows) - MOST_ROWS:,} more{rest}", flush=True)
 

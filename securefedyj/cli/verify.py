@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from securefedyj.cli.console import plain
+from securefedyj.cli.console import print_line
 from securefedyj.infra.gate import keys
 from securefedyj.infra.gate.certificate import CERTIFICATE_FILE, Certificate
 from securefedyj.infra.storage.files import read_bounded
@@ -36,5 +36,5 @@ def verify(arguments: Namespace) -> None:
             f"{arguments.parameters} is not the file that was signed as version {statement.version}. "
             "It was changed, or comes from another fit. Do not use it."
         )
-    print(plain(f'Verified: version {statement.version}, a fit of the dataset "{statement.dataset}".'))
-    print(plain(f"Signed by all of the roster {roster.fingerprint}: {', '.join(roster.names)}."))
+    print_line(f'Verified: version {statement.version}, a fit of the dataset "{statement.dataset}".')
+    print_line(f"Signed by all of the roster {roster.fingerprint}: {', '.join(roster.names)}.")

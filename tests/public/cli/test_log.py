@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from securefedyj.infra.site.templates import init_site
+from tests.command import securefedyj
 
 PROGRAM = r"""
 import logging
@@ -47,3 +48,11 @@ def test_a_log_on_a_full_disk_stops_nothing(tmp_path):
     done = run_at_a_center(tmp_path)
     assert (done.returncode, done.stdout) == (0, b"went on\n")
     assert b"column age" in done.stderr and b"Logging error" not in done.stderr
+
+
+def test_the_audit_log_prints_on_a_terminal_that_has_no_greek(tmp_path):
+    securefedyj("center", "init", "a", cwd=tmp_path)
+    with (tmp_path / "center.toml").open("a") as config:
+        config.write('\n[datasets.train]\ninput = "train.csv"\noutput = "features"\n')
+    printed = securefedyj("center", "audit", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).stdout
+    assert "\\u03b5 = 0 " in printed
