@@ -3,6 +3,9 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from securefedyj_core.bounds import MAX_COLUMNS
 
 
 def tidy(name: str) -> str:
@@ -10,6 +13,7 @@ def tidy(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.strip().splitlines()))
 
 
+@lru_cache(maxsize=MAX_COLUMNS)  # every party asks several times
 def folded(name: str) -> str:
     return tidy(name).casefold()
 

@@ -2,6 +2,7 @@
 
 import fnmatch
 import math
+import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
@@ -244,8 +245,9 @@ def members_of(recipe: RecipeDocument, group: str, names: Collection[str]) -> li
     keys = recipe.groups[group]
     members = set(keys.columns or ())
     if keys.match:
-        pattern, spared = folded(keys.match), set(map(folded, recipe.patient_columns + (keys.exclude or ())))
-        matched = {name for name in names if fnmatch.fnmatchcase(folded(name), pattern) and folded(name) not in spared}
+        is_like = re.compile(fnmatch.translate(folded(keys.match))).match
+        spared = set(map(folded, recipe.patient_columns + (keys.exclude or ())))
+        matched = {name for name in names if is_like(folded(name)) and folded(name) not in spared}
         other_kinds = (name for name, own in recipe.columns.items() if own.kind not in (None, "number"))
         members |= matched.difference(not_features(names), other_kinds)
     return [name for name in names if name in members]

@@ -69,11 +69,16 @@ def is_a_date(name: str) -> bool:
 
 def not_features(names: Collection[str]) -> set[str]:
     """They pass through, unless a job asks for them by name."""
+    return set(_not_features(tuple(names)))
+
+
+@lru_cache(maxsize=8)  # every party asks several times, of up to MAX_COLUMNS names
+def _not_features(names: tuple[str, ...]) -> set[str]:
     found = {name for name in names if is_an_id(name) or is_a_date(name) or SUMMARY_COUNT.fullmatch(name)}
     return found.union(outcomes(names))
 
 
-@lru_cache(maxsize=MAX_COLUMNS)  # every party asks several times
+@lru_cache(maxsize=MAX_COLUMNS)
 def _words(name: str) -> str:
     apart = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return re.sub(r"[\W_]+", " ", apart).strip().casefold()
