@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from securefedyj.infra.report.rules import NEVER_ZERO
+from securefedyj.infra.report.markers import NEVER_ZERO
 from securefedyj_core.arrays import Floats
 from securefedyj_core.names import folded
 from securefedyj_core.recipe.roles import not_features

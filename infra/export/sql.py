@@ -183,7 +183,7 @@ class _Query:
                 uses = frozenset(name for part in parts for name in part.uses)
                 if operation != "named":
                     return _Spelled(_TEMPLATES[operation].format(*(part.text for part in parts)), uses)
-                if parts[0].text in self._definitions:
+                if parts[0].text in self._definitions or not uses:
                     return parts[0]
                 return self.column(parts[0].text, 1 + max(self._layers[name] for name in uses), uses)
         raise TypeError(expression)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from securefedyj.cli.console import plain, say
+from securefedyj.cli.console import print_line, say
 from securefedyj.cli.local_files import read_options
 from securefedyj.infra.advice.drafting import draft, guesses
 from securefedyj.infra.advice.noise_forecast import foresee
@@ -53,9 +53,9 @@ def check(arguments: Namespace) -> None:
     if problems:
         raise InputError(f"{arguments.recipe} has {len(problems)} problem{'s' * (len(problems) > 1)}.")
 
-    _print(f"{arguments.recipe} is valid. A fit would publish:")
+    print_line(f"{arguments.recipe} is valid. A fit would publish:")
     for line in what_is_published(request):
-        _print(f"- {line}")
+        print_line(f"- {line}")
     if request.privacy is None:
         if arguments.rows is not None:
             say("note: --rows changes nothing, since the recipe has no [privacy].")
@@ -64,7 +64,7 @@ def check(arguments: Namespace) -> None:
         say("note: to estimate the error that the noise causes, add a local table as FILE, and --rows N.")
         return
     for line in foresee(table, request, rows=arguments.rows, centers=arguments.centers).in_words():
-        _print(line)
+        print_line(line)
 
 
 def _open(file: Path, arguments: Namespace, request: Request) -> Table:
@@ -87,8 +87,3 @@ def _problems_with(table: Table, request: Request, may_rehearse: bool) -> list[s
         centers = {name: TableRows(table, table.kinds) for name in ("this table", "its copy")}
         begin_rehearsal(centers, request, DEFAULT_MAX_ABS, Policy.off())
     return problems
-
-
-def _print(line: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(plain(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)

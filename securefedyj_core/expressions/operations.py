@@ -124,31 +124,6 @@ def cannot_be_undone(names: Names) -> InputError:
 
 
 @dataclass(frozen=True, eq=False)
-class Repeated(Columns):
-    """One column of `x` under each of `names`, as an operand for them all."""
-
-    x: Columns
-    column: str
-    names: Names
-
-    def remaining(self, known: Known) -> Names:
-        return self.names if self.column in known.names(self.x) else ()
-
-    def sources(self, known: Known, names: Names) -> set[str]:
-        return self.x.sources(known, (self.column,))
-
-    def evaluate(self, run: Run, names: Names) -> Floats:
-        values = run.of(self.x, (self.column,))
-        return np.broadcast_to(values, (len(names), values.shape[1]))
-
-    def formula(self, speller: Speller, name: str) -> Formula:
-        return speller.of(self.x, self.column)
-
-    def invert(self, run: Run, names: Names, values: Floats) -> Floats:
-        raise cannot_be_undone(names)
-
-
-@dataclass(frozen=True, eq=False)
 class Clamp(Increasing):
     low: Value | float
     high: Value | float

@@ -3,14 +3,16 @@
 from collections import defaultdict
 
 from securefedyj_core.errors import listed
+from securefedyj_core.names import match
 from securefedyj_core.recipe.course import what_else_is_published
-from securefedyj_core.recipe.document import members_of, plain_recipe, written_settings
+from securefedyj_core.recipe.document import members_of, plain_recipe, settings_of, written_settings
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.recipe.planner import every_statistic
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.statistics.statistic import Terms
 from securefedyj_core.steps.ask import IS_FILLED, QUARTILES
+from securefedyj_core.steps.harmonize import Harmonize
 from securefedyj_core.steps.scale import Scale
 
 ANY_OTHER = "\0"  # stands for the numeric columns that a recipe does not name; before a group's name, for its own
@@ -33,7 +35,11 @@ def _is_unselected(column: FittedColumn) -> bool:
 def what_is_published(request: Request) -> list[str]:
     """For whoever approves the terms. It takes no table, so it covers any."""
     recipe = request.recipe or plain_recipe(request.standardize)
-    named = [name for name, settings in written_settings(recipe, recipe.columns).items() if settings.is_in_fit]
+    own = written_settings(recipe, recipe.columns)
+    everyones = [*own.values(), *(settings_of(recipe, group=group) for group in (None, *recipe.groups))]
+    protected = dict.fromkeys(name for each in everyones for name in each.step(Harmonize).keys.protected)
+    named = [name for name, settings in own.items() if settings.is_in_fit]
+    named += [name for name in protected if not match([name], own)]
     subjects = {name: f'Of "{name}"' for name in named}
     groups = {}
     for group, keys in recipe.groups.items():
@@ -53,7 +59,9 @@ def what_is_published(request: Request) -> list[str]:
 
     lines = ["The names and kinds of this center's columns, but for the optional ones."]
     for column, (name, settings) in enumerate(written_settings(plan.recipe, plan.names).items()):
-        published = "; ".join(disclosures[column]) or "nothing"
+        published = "; ".join(disclosures[column]) or (
+            "only what is said below" if settings.finds_levels else "nothing"
+        )
         if recipe.privacy:
             published = "noisy histograms, and what follows from them" if name in plan.counted else "nothing"
         subject = subjects[name]
@@ -62,7 +70,6 @@ def what_is_published(request: Request) -> list[str]:
         if settings.missing:
             subject += f", leaving out {', '.join(map(repr, settings.missing))}"
         lines.append(f"{subject}: {published}.")
-    lines += what_else_is_published(plan)
     if request.columns is not None:
         lines.append(f"Only of the {listed('column', request.columns, most=len(request.columns))}.")
     if request.exclude:
@@ -77,6 +84,7 @@ def what_is_published(request: Request) -> list[str]:
     elif recipe.folds:
         shown = " The differences show each fold's statistics." if request.is_exact else ""
         lines.append(f"The same again without each of {recipe.folds} folds.{shown}")
+    lines += what_else_is_published(plan)
     if recipe.privacy:
         lines.append(f"All this is {recipe.privacy.guarantee}. The guards on counts and refits do not apply.")
         if recipe.privacy.columns:

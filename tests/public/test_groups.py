@@ -70,3 +70,9 @@ def test_the_terms_have_a_line_for_each_group():
     _, group, others = what_is_published(Request(recipe=recipe))
     assert group == 'Of every column of the group "genes" (named like "ENSG*"): nothing.'
     assert others.startswith("Of every other numeric column") and "λ" in others
+
+
+def test_the_terms_name_a_protected_column_that_has_no_table():
+    recipe = Recipe.from_dict({"groups": {"labs": {"match": "lab_*", "harmonize": {"protect": ["age"]}}}})
+    _, age, group, _ = what_is_published(Request(recipe=recipe))
+    assert age.startswith('Of "age"') and "effects on it of age" in group
