@@ -46,7 +46,7 @@ class Parameters:
     __module__ = "securefedyj"  # pickles name the public place
 
     def __init__(
-        self, fitted: FittedRecipe, reused: bool = False, centers: Mapping[str, FittedRecipe] | None = None
+        self, fitted: FittedRecipe, reused: bool = False, centers: Mapping[str, "Parameters"] | None = None
     ) -> None:
         self._fitted = fitted
         self._centers = centers or {}  # each one's own copy, which only `simulate` has
@@ -136,7 +136,7 @@ class Parameters:
             raise lacks_its_own_part()
         if str(center) not in self._centers:
             raise InputError(f'There is no center "{center}". The fit has the {listed("center", list(self._centers))}.')
-        return Parameters(self._centers[str(center)])
+        return self._centers[str(center)]
 
     def adapt(self, frame: Rows) -> "Parameters":
         """The parameters of a site that took no part, from its own training rows. It takes no job."""
@@ -212,6 +212,8 @@ class Parameters:
     def __reduce__(self) -> tuple[object, ...]:
         # A pickle holds the versioned format, and no inner class. Its state replaces the empty argument.
         arguments: tuple[object, ...] = ({}, True) if self.reused else ({},)
+        if self._centers:
+            arguments = ({}, self.reused, self._centers)
         return Parameters, arguments, encode(self._fitted)
 
     def __setstate__(self, state: bytes) -> None:

@@ -74,7 +74,7 @@ def simulate(
     own = {}
     for name, table in tables.items():
         with blamed_on(name):
-            own[name] = adapted(fitted, table, name)
+            own[name] = Parameters(adapted(fitted, table, name))
 
     notes = [f"{name}: {warning}" for name, table in tables.items() for warning in table.warnings]
     notes += notes_on(fitted, why_withheld(fitted, rows, request, max_abs, rules))

@@ -88,7 +88,7 @@ def is_one_power_transform(fitted: FittedRecipe) -> bool:
         set(keys) <= {"missing", "scale"} for keys in columns
     )
     scales = {keys.get("scale", "none") for keys in [numbers, *columns]}
-    return fitted.recipe.in_place and is_held and scales == {"none"}
+    return fitted.recipe.in_place and not fitted.recipe.groups and is_held and scales == {"none"}
 
 
 def estimator_for(fitted: FittedRecipe) -> ExpYJ:

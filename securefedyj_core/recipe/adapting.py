@@ -41,7 +41,7 @@ class OwnPart:
         reading = PassPlan(plan, {"own": reads}, known)
         summaries = reading.by_statistic(collect(reading))["own"]
         for (local, fold), own in needs.items():
-            for name, need in own.items() if fold is None else ():
+            for name, need in own.items() if fold == next(iter(known)) else ():  # a fold's part may be smaller
                 local.summariser.check(name, summaries[need], plan.terms.bounds)
             if own:
                 self.by_fold[fold] |= local.estimate(known[fold], tuple(own), [summaries[it] for it in own.values()])
@@ -56,7 +56,7 @@ class OwnPart:
 def at_center(fitted: FittedRecipe, center: str | None, collect: Collect) -> FittedRecipe:
     """That center's own copy. Any other's part is dropped."""
     plan = Plan(fitted.recipe, tuple(fitted.columns), Terms(exact=fitted.is_exact), fitted.labels)
-    fits = zip(plan.folds, [fitted.columns, *fitted.folds], strict=False)  # a fold's own parameters have no folds
+    fits = [(fitted.without_fold, fitted.columns), *enumerate(fitted.folds)]
     known = {fold: Known({name: column.found for name, column in columns.items()}) for fold, columns in fits}
     own = OwnPart(plan)
     own.find(plan.definition.local, known, collect)

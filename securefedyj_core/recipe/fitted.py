@@ -94,6 +94,7 @@ class FittedRecipe:
     # Only in one center's own copy, which is never sent or signed: its name, and its part of the fit and of each fold.
     center: str | None = field(default=None, compare=False)  # None at a site that took no part
     own: tuple[Own, ...] = field(default=(), repr=False)
+    without_fold: int | None = field(default=None, compare=False)  # so a site that adapts leaves it out too
     # The file that this was read from, which a certificate may cover. A changed copy has none.
     source: bytes | None = field(default=None, init=False, compare=False, repr=False)
 
@@ -200,7 +201,8 @@ class FittedRecipe:
             raise InputError("These parameters have no folds. Fit with `folds` in the recipe's [split].")
         if fold not in range(len(self.folds)):
             raise InputError(f"There is no fold {fold!r}. The folds are 0 to {len(self.folds) - 1}.")
-        return replace(self, columns=self.folds[int(fold)], folds=(), own=self.own[int(fold) + 1 :][:1])
+        fold = int(fold)
+        return replace(self, columns=self.folds[fold], folds=(), own=self.own[fold + 1 : fold + 2], without_fold=fold)
 
 
 def with_own(findings: Mapping[str, Mapping[str, Any]], own: Own) -> Known:

@@ -124,6 +124,10 @@ class _Leaps(Guesses):
     """Beyond the likely range it leaps outwards, so that a vast possible range costs little."""
 
     @property
+    def is_likely(self) -> Bools:
+        return (self.high > self.likely_low) & (self.low < self.likely_high)
+
+    @property
     def probe(self) -> Ints:
         middle = (self.low + self.high) // 2
         up = self.likely_low + LEAP * (self.low - self.likely_low).clip(0, 1 << 58)

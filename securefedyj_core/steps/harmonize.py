@@ -177,39 +177,31 @@ class Harmonized(OfEachColumn):
 
     def formula(self, speller: Speller, name: str) -> Formula:
         """A row of a batch that the center has not adapted to, or with no covariate that it needs, gets no feature."""
-        effects, (mean, std), own = (
-            speller.of(self.effects, name),
-            speller.of(self.units, name),
-            _own_of(speller.known, name),
-        )
+        expected, own = self._expected(speller, name), _own_of(speller.known, name)
+        if self.design.by is None:
+            location, scale = own[""]
+        else:
+            location = formulas.total([self._in_batch(speller, label, own[label][0]) for label in own])
+            scale = formulas.named(formulas.total([self._in_batch(speller, label, own[label][1]) for label in own]))
+            scale = formulas.where(scale > 0.0, scale, formulas.MISSING)
+        mean, std = speller.known.value(self.units)[name]
+        return (expected + (speller.of(self.x, name) - expected - location) / scale) * std + mean
+
+    def _expected(self, speller: Speller, name: str) -> Formula:
+        effects, origins = speller.of(self.effects, name), _origin(speller.known, self.design).tolist()
         parts: list[Formula] = [formulas.Constant(_intercept(effects))]
-        for term, origin, slope in zip(
-            self.design.terms, _origin(speller.known, self.design), effects.slopes, strict=True
-        ):
+        for term, origin, slope in zip(self.design.terms, origins, effects.slopes, strict=True):
             x = speller.of(self.design.observed, term.column)
             value = x if term.level is None else formulas.where(formulas.apply("=", x, term.level), 1.0, 0.0)
             of_a_gap = 0.0 if term.may_lack else formulas.MISSING
-            parts.append(formulas.where(formulas.is_missing(x), of_a_gap, (value - float(origin)) * slope))
-        expected = formulas.named(formulas.total(parts))
-        residual = speller.of(self.x, name) - expected
-        if self.design.by is None:
-            location, scale = own[""]
-            return (expected + (residual - location) / scale) * std + mean
+            parts.append(formulas.where(formulas.is_missing(x), of_a_gap, (value - origin) * slope))
+        return formulas.named(formulas.total(parts))
 
-        def by_batch(field: int) -> Formula:
-            terms = [formulas.where(self._holds(speller.known, label), own[label][field], 0.0) for label in own]
-            return formulas.named(formulas.total(terms))
-
-        scales = by_batch(1)
-        return (
-            expected + (residual - by_batch(0)) / formulas.where(scales > 0.0, scales, formulas.MISSING)
-        ) * std + mean
-
-    def _holds(self, known: Known, label: str) -> Formula:
+    def _in_batch(self, speller: Speller, label: str, value: float) -> Formula:
+        """That value in the rows of the batch, and 0 in the others."""
         by, spelling = str(self.design.by), Spelling(label, "padded" if is_numeral(label) else "text")
-        return known.once(
-            (by, label), lambda: formulas.named(formulas.Holds(by, spelling) if label else formulas.IsBlank(by))
-        )
+        holds = formulas.Holds(by, spelling) if label else formulas.IsBlank(by)
+        return formulas.where(speller.known.once((by, label), lambda: formulas.named(holds)), value, 0.0)
 
     def _units(self, known: Known, names: Names) -> Floats:
         units = known.value(self.units)
@@ -218,7 +210,7 @@ class Harmonized(OfEachColumn):
     def _own(self, known: Known, names: Names, label: str) -> Floats:
         def gather() -> Floats:
             own = [_own_of(known, name) for name in names]
-            if label not in own[0]:
+            if not all(label in each for each in own):
                 raise InputError(
                     f'column "{self.design.by}" names a batch that these parameters were not adapted to. Correct it, '
                     "fit again, or use `parameters.adapt(frame)` or `securefedyj apply --adapt FILE` on its rows.",

@@ -136,7 +136,8 @@ def test_the_shared_parameters_hold_no_sites_part_and_say_how_to_get_one(tmp_pat
 
     own = fitted().at("east")
     own.save(tmp_path / "east.json")
-    assert Parameters.load(tmp_path / "east.json") == own == pickle.loads(pickle.dumps(own)) != fitted().at("north")
+    assert Parameters.load(tmp_path / "east.json") == own == pickle.loads(pickle.dumps(fitted())).at("east")
+    assert own != fitted().at("north")
     assert Parameters.load(tmp_path / "params.json").adapt(table) == own
 
 
@@ -155,7 +156,7 @@ def test_no_test_row_and_no_row_of_a_fold_reaches_the_parameters_that_they_are_j
     kept = {name: table[parameters.split(table) == 1] for name, table in tables.items()}
     alone = simulate(kept, recipe=recipe(numbers=SCALED), exact=True)
     assert_allclose(features(parameters.fold(0), tables)[COLUMNS], features(alone, tables)[COLUMNS], atol=1e-6)
-    assert parameters.at("east").fold(0) == parameters.fold(0).at("east")
+    assert parameters.at("east").fold(0) == parameters.fold(0).at("east") == parameters.fold(0).adapt(tables["east"])
 
 
 def test_a_row_without_a_covariate_that_is_imputed_is_taken_as_an_average_one():
@@ -253,3 +254,14 @@ def test_the_twenty_sites_of_abide_agree_with_the_pooled_combat(exact):
     y, found = rows.filter(like="thickness"), features(simulate(tables, recipe=asked, exact=exact), tables)
     errors = (found[y.columns] - combat(y.to_numpy(), rows[["age", "male"]].to_numpy(), site)) / y.std()
     assert errors.abs().max(axis=None) < 1e-4 if exact else np.sqrt((errors**2).mean(axis=None)) < 0.03
+
+
+def test_it_works_between_the_other_steps_of_a_group():
+    tables = {name: table.assign(d=table["d"] + 20 * at) for at, (name, table) in enumerate(sites().items())}
+    numbers = {"transform": "log1p", "top": 3, "impute": "regression", "components": 2}
+    tables["east"].loc[:5, "e"] = np.nan
+    parameters = simulate(tables, recipe=recipe(numbers=numbers), read={"accept": ["d"]})
+    assert set(parameters.left_out) >= {"d"}  # it varies most, but between the sites
+    own = parameters.at("east")
+    assert_allclose(in_duckdb(own, tables["east"]), own.transform(tables["east"])[own.feature_names], atol=1e-9)
+    assert parameters.adapt(tables["east"]) == own
