@@ -10,16 +10,16 @@ import pyarrow as pa
 from securefedyj.infra.data.overview import printed_parameters
 from securefedyj.infra.data.passes import never_interrupt
 from securefedyj.infra.data.raw import RawReader
-from securefedyj.infra.report import Comparison, Report, ReportColumn, Shapes, render_report
+from securefedyj.infra.report.comparison import Comparison
+from securefedyj.infra.report.measurements import Measurements
 from securefedyj.infra.report.mismatches import Mismatch, as_warnings
-from securefedyj.infra.report.work import work_by_column, work_by_level
+from securefedyj.infra.report.page import Report, render_report
 from securefedyj.infra.tables import Computed, Passed, Table
 from securefedyj_core.arrays import Floats
 from securefedyj_core.errors import InputError
 from securefedyj_core.names import match
-from securefedyj_core.recipe import wording
 from securefedyj_core.recipe.document import RecipeDocument
-from securefedyj_core.recipe.fitted import FittedRecipe, Skip
+from securefedyj_core.recipe.fitted import FittedRecipe
 from securefedyj_core.recipe.layout import layout, locate
 from securefedyj_core.recipe.splitting import Splitter
 from securefedyj_core.recipe.transformer import Transformer
@@ -53,11 +53,11 @@ class WriteOptions:
 
 @dataclass(repr=False)
 class Written:
-    """What a pass saw. `comparison` and `shapes` hold sampled values, so this must not leave the center."""
+    """What a pass saw. `comparison` and `measured` hold sampled values, so this must not leave the center."""
 
     notes: list[str]  # the warnings that were given while writing
     comparison: Comparison | None = None
-    shapes: Shapes | None = None  # only for a report
+    measured: Measurements | None = None  # only for a report
     rows: int = 0
     unheeded: Sequence[Mismatch] = ()  # those that would have stopped the job, were it not private
 
@@ -67,8 +67,8 @@ class Written:
         self.notes += [note for note in other.notes if note not in self.notes]
         if self.comparison is not None and other.comparison is not None:
             self.comparison.merge(other.comparison)
-        if self.shapes is not None and other.shapes is not None:
-            self.shapes.merge(other.shapes)
+        if self.measured is not None and other.measured is not None:
+            self.measured.merge(other.measured)
 
     @cached_property
     def mismatches(self) -> list[Mismatch]:
@@ -107,7 +107,7 @@ def write_features(
     written = Written([])
     application = Transformer(fitted, written.notes.append, options.clip, strict=False)  # the caller refuses
     written.comparison = Comparison(application.columns) if options.compare else None
-    written.shapes = Shapes(len(application.numbers)) if options.report else None
+    written.measured = Measurements(application) if options.report else None
     own_names = locate(fitted, application.inputs, table.kinds)
     reader = RawReader(table, application.inputs, own_names)
     outputs = layout(fitted, list(table.kinds), own_names, set(match(options.passthrough, table.kinds).values()))
@@ -121,8 +121,8 @@ def write_features(
         written.rows += raw.count
         if written.comparison is not None:
             written.comparison.add(raw, applied.observed)
-        if written.shapes is not None:
-            written.shapes.add(*application.before_and_after(applied))
+        if written.measured is not None:
+            written.measured.add(application, applied)
         return applied.outputs
 
     row_of = {name: row for row, name in enumerate(absent)}
@@ -160,39 +160,14 @@ def report_page(
     warnings: Sequence[str] = (),
 ) -> bytes:
     """For features that were written with `report`. `warnings` are those of the job's earlier stages."""
-    assert written.shapes is not None and written.comparison is not None
-    counts = written.comparison.counts
+    assert written.measured is not None and written.comparison is not None
     lambdas = printed_parameters(fitted)["lambda"].to_dict()  # with no more digits than are published
-    numbers = [
-        ReportColumn(name, float(lambdas[name]) if lambdas.get(name) else None, column.status, column.settings.unit)
-        for name, column in counts.columns.items()
-        if column.settings.is_number and fitted.last_expression(name)
-    ]
+    report = Report.of(center, fitted, lambdas, written.measured, written.comparison.counts)
     seen = as_warnings(written.mismatches) + written.notes  # also what `accept` has settled
-    report = Report(
-        center=center,
-        columns=numbers,
-        shapes=written.shapes,
-        dataset=dataset,
-        version=version or fitted.version,
-        guarantee=fitted.privacy.guarantee if fitted.privacy else None,
-        warnings=list(dict.fromkeys([*seen, *warnings, *wording.what_is_uncertain(fitted)])),
-        mismatches=written.mismatches,
-        work=work_by_column(counts, fitted),
-        levels=work_by_level(counts),
-        left_out=wording.what_was_left_out(fitted) + wording.what_was_skipped(_with_unused_columns(fitted)),
-    )
+    warnings = list(dict.fromkeys([*seen, *warnings, *report.warnings]))
+    version = version or fitted.version
+    report = replace(report, dataset=dataset, version=version, warnings=warnings, mismatches=written.mismatches)
     return render_report(report).encode()
-
-
-def _with_unused_columns(fitted: FittedRecipe) -> FittedRecipe:
-    """Stored parameters do not say what a job skipped, but their recipe says what it leaves out."""
-    unused = {
-        name: Skip(f'the recipe gives it the kind "{keys.kind}"')
-        for name, keys in fitted.recipe.columns.items()
-        if keys.kind in ("passthrough", "drop")
-    }
-    return replace(fitted, skipped={**unused, **fitted.skipped})
 
 
 def _write_split(

@@ -8,6 +8,7 @@ from securefedyj_core.protocol.agreement import Agreement
 from securefedyj_core.protocol.columns import check_own, text_fault
 from securefedyj_core.protocol.declaration import CenterRows, Rules
 from securefedyj_core.recipe.adapting import OwnPart
+from securefedyj_core.recipe.course import StageWithItsOwnPass
 from securefedyj_core.recipe.pass_plan import PassPlan
 from securefedyj_core.statistics.counts import OwnPlace, OwnPlaces
 from securefedyj_core.statistics.fit import Stage
@@ -31,6 +32,9 @@ class LocalSummaries:
     def read(self, stage: Stage) -> None:
         """One pass over the rows. Refuses what the stage's statistics cannot take."""
         self.summaries = {}  # the last stage's are spent
+        if isinstance(stage, StageWithItsOwnPass):
+            self._take_own_pass(stage)
+            return
         if rows := self._rows:
             self._own.find(stage.local, stage.known, lambda reading: rows.collect(reading, self.own_names).summaries)
         reading = PassPlan(self._plan, stage.needs, self._own.added_to(stage.known), self._name)
@@ -52,6 +56,17 @@ class LocalSummaries:
         """One pass of a private fit, which refuses nothing."""
         counts = reading.of_no_rows() if self._rows is None else self._rows.collect(reading, self.own_names).summaries
         self.summaries = reading.by_statistic(counts)
+
+    def _take_own_pass(self, stage: StageWithItsOwnPass) -> None:
+        self.own_names |= match(self._plan.grouping, self._rows.offer.kinds if self._rows else ())
+        self.count(stage.reading(self.own_names))
+        own = self.summaries
+        for summaries in own.values():
+            for (summariser, series), summary in summaries.items():
+                summariser.check(stage.names.get(series.column, ""), summary, self._plan.terms.bounds)
+        if stage.checked_with:
+            self.read(stage.checked_with)
+            self.summaries |= own
 
     def _check_optional(self, center: str, rows: CenterRows) -> None:
         offer = rows.offer

@@ -22,7 +22,7 @@ from securefedyj_core.protocol.identity import COORDINATOR, Roster
 from securefedyj_core.protocol.job import Job
 from securefedyj_core.protocol.local_summaries import LocalSummaries
 from securefedyj_core.protocol.session import Session
-from securefedyj_core.recipe.course import Course, StageWithItsOwnPass
+from securefedyj_core.recipe.course import Course
 from securefedyj_core.recipe.fitted import FittedRecipe, Skip
 from securefedyj_core.recipe.plan import Plan
 from securefedyj_core.statistics.fit import Fit, SecureOracle, Stage
@@ -86,10 +86,7 @@ class Participant:
         state.stage, state.oracle = state.fit.stage, None
         if state.holding:
             with blamed_on(self.name):
-                if isinstance(state.stage, StageWithItsOwnPass):
-                    self._take_own_pass(state.stage, state.holding)
-                else:
-                    state.holding.read(state.stage)
+                state.holding.read(state.stage)
         state.oracle = SecureOracle(self._holder, state.holding.summaries if state.holding else None)
 
     def confirm(self, mine: Confirmation = WILLING) -> Rounds[dict[str, Obstacle]]:
@@ -201,17 +198,6 @@ class Participant:
             return Fit(course.stages)
         with blamed_on(self.name):
             return PrivateFit(course.plan, self._roster.committee.parties)
-
-    def _take_own_pass(self, stage: StageWithItsOwnPass, holding: LocalSummaries) -> None:
-        holding.own_names |= match(self.plan.grouping, self._rows.offer.kinds if self._rows else ())
-        holding.count(stage.reading(holding.own_names))
-        own = holding.summaries
-        for summaries in own.values():
-            for (summariser, series), summary in summaries.items():
-                summariser.check(stage.names.get(series.column, ""), summary, self.plan.terms.bounds)
-        if stage.checked_with:
-            holding.read(stage.checked_with)
-            holding.summaries |= own
 
     def _count(self, fit: PrivateFit) -> None:
         state = self._state
