@@ -24,6 +24,7 @@ def test_the_flow_finds_the_labels_and_writes_the_first_table(hospitals):
         table["ward"] = np.where(table.index % 3, "Zürich", "0389")
         table["outcome"] = np.where(table.index % 4, "alive", "dead")
     tables[ALBA].loc[:2, "ward"] = "Fabry disease"
+    hospitals.configure(ALBA, policy={"least_count": 10})
     hospitals.offer("labelled", tables)
     folder = hospitals.folders["coordinator"] / "recipes"
     folder.mkdir(exist_ok=True)
