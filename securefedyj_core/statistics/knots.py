@@ -6,7 +6,7 @@ from typing import Any, Self
 from securefedyj_core.statistics.quantiles import Quantiles, RoundedQuantiles, Wanted
 from securefedyj_core.statistics.statistic import COUNT_LOG4, Disclosure, Findings, Statistic
 
-INTERVALS = (2, 4, 10, 20, 50, 100)  # each has the median among its knots
+INTERVALS = (4, 12, 48, 100)  # each has the quartiles among its knots
 LEAST_PER_INTERVAL = 5  # values, or `least_tail` if that is more
 KNOTS_COUNT_LOG4 = f"{COUNT_LOG4}_of_knots"  # in an exact fit, which has no other count
 
@@ -19,7 +19,7 @@ def knot_shares(count_log4: int, least_tail: int) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class _Knots(Statistic[Wanted, Any, Any]):
-    """The option asks for the median alone, which the guards then demand. The count adds the other knots."""
+    """The option asks for the quartiles alone, which the guards then demand. The count adds the other knots."""
 
     def narrowed(self, findings: Findings) -> Self:
         statistic, asked = super().narrowed(findings), {}
@@ -32,7 +32,7 @@ class _Knots(Statistic[Wanted, Any, Any]):
         precision = f"some patient's value to {option.grid.digits} digits"
         if not self.terms.exact:
             precision = "rounded unless many patients have that very value, with the spread around it"
-        return Disclosure(f"up to 99 quantiles, at least {LEAST_PER_INTERVAL} values apart, each {precision}")
+        return Disclosure(f"up to 99 quantiles, about {LEAST_PER_INTERVAL} values apart or more, each {precision}")
 
 
 @dataclass(frozen=True)

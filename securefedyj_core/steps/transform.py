@@ -11,7 +11,7 @@ from securefedyj_core.expressions.normal_scores import Curve, NormalScores
 from securefedyj_core.expressions.operations import Power
 from securefedyj_core.statistics.knots import KNOTS_COUNT_LOG4, Knots, RoundedKnots
 from securefedyj_core.statistics.quantiles import Wanted
-from securefedyj_core.steps.ask import FEATURE_GUARDS, MEDIAN, Ask
+from securefedyj_core.steps.ask import FEATURE_GUARDS, QUARTILES, Ask
 from securefedyj_core.steps.settings import ColumnSettings
 from securefedyj_core.steps.step import Step
 from securefedyj_core.summaries.power.transform import FLOORS, Transformation
@@ -57,7 +57,7 @@ class Transform(Step):
 
 def _knots(x: Columns, ask: Ask) -> Value:
     terms, largest = ask.terms, ask.terms.bounds.max_abs
-    options = {name: Wanted((MEDIAN,), DecimalGrid(own.digits), -largest, largest) for name, own in ask.columns.items()}
+    options = {name: Wanted(QUARTILES, DecimalGrid(own.digits), -largest, largest) for name, own in ask.columns.items()}
     knots = (Knots if terms.exact else RoundedKnots)("knots", {}, terms, FEATURE_GUARDS)
     return ask.pooled(
         knots, x, options=options, builds_on=[ask.count(KNOTS_COUNT_LOG4) if terms.exact else ask.count()]

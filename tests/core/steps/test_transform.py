@@ -57,7 +57,7 @@ def test_tied_values_get_the_score_of_their_middle_rank():
     assert score == pytest.approx(stats.norm.ppf(is_zero.mean() / 2), abs=0.03)
 
 
-@pytest.mark.parametrize(("rows", "knots"), [(100, 9), (300, 49), (1500, 99)])
+@pytest.mark.parametrize(("rows", "knots"), [(60, 3), (100, 11), (300, 47), (1500, 99)])
 def test_few_rows_give_few_knots_and_none_is_a_patients_value(rows, knots):
     parameters, table = fitted(rows)
     published = fitted_recipe(parameters).columns["skewed"].found["knots"]
