@@ -57,6 +57,9 @@ def what_is_published(request: Request) -> list[str]:
         for series, option in step.asked.items():
             disclosures[series.column][step.discloses(option).words] = None
 
+    for name in match(protected, named).values():
+        disclosures[plan.index_of[name]]["as a protected column, its mean or shares, and its covariances"] = None
+
     lines = ["The names and kinds of this center's columns, but for the optional ones."]
     for column, (name, settings) in enumerate(written_settings(plan.recipe, plan.names).items()):
         published = "; ".join(disclosures[column]) or (
