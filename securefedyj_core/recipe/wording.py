@@ -122,6 +122,8 @@ def what_was_left_out(fitted: FittedRecipe) -> list[str]:
             continue
         if not column.is_fitted:
             groups[f"{why_unfitted(column)}. {consequence}."].append(name)
+        elif column.settings.finds_levels and not fitted.labels[name].labels:
+            groups["no label has `least_count` patients, so its features say nothing. List its `levels`."].append(name)
         elif _has_no_spread(column):
             advice = "Try more `digits`." if fitted.is_exact else 'Try scale = "standard".'
             groups[f"the quantiles that should scale it are equal, so it is only shifted. {advice}"].append(name)

@@ -145,7 +145,9 @@ def test_rare_labels_can_be_missing_instead():
 
 def test_a_column_of_only_rare_labels_is_all_other():
     centers = tables(*[{str(number): 1 for number in range(start, start + 40)} for start in (0, 40)])
-    assert simulate(centers, recipe=CATEGORY).transform(centers[0]).to_dict("list") == {"dx_other": [1] * 40}
+    with pytest.warns(UserWarning, match="no label has `least_count` patients"):
+        parameters = simulate(centers, recipe=CATEGORY)
+    assert parameters.transform(centers[0]).to_dict("list") == {"dx_other": [1] * 40}
 
 
 def test_words_for_yes_and_no_are_one_pair_of_levels():
