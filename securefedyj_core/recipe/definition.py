@@ -60,11 +60,12 @@ class Definition:
 
     def _blocks(self, kind: type[Step]) -> list[tuple[Step, list[str]]]:
         blocks: dict[tuple[Step, object], list[str]] = defaultdict(list)
-        for names in (names for alike in self._alike for names in self._by_end(alike).values()):
-            settings = self._settings[names[0]]
+        for alike in self._alike:
+            settings = self._settings[alike[0]]
             for step in settings.steps:
                 if isinstance(step, kind):
-                    blocks[step, (settings.kind, settings.group if step.IS_JOINT else self.ends[names[0]])] += names
+                    for end, names in self._by_end(alike).items():
+                        blocks[step, (settings.kind, settings.group if step.IS_JOINT else end)] += names
         return [(step, names) for (step, _), names in blocks.items()]
 
     def _by_end(self, names: list[str]) -> dict[Columns, list[str]]:

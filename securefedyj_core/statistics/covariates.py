@@ -25,8 +25,8 @@ VARIETY, COVARIANCE = "variety", "covariance"
 EXACT_BITS = 30
 MEAN_BITS_WHEN_EXACT = 6  # the mean is only an origin. With more, that of a flag would show the count
 LEAST_OWN_SHARE = 2.0**-16  # of a term's variance that the earlier terms do not explain
-# A term that differs from the others in one patient only has an own share of about 4/n, and its effect would be that
-# patient's values. So the guards ask for 8/4^k, where 4^k <= n.
+# A flag that differs from the others in one patient only has an own share of about 4/n, and its effect would be that
+# patient's values. So the guards ask for 8/4^k, where 4^k <= n. Measures, such as age and its square, may lie closer.
 OWN_ROWS, MOST_OWN_SHARE = 8, 0.25
 
 
@@ -34,6 +34,7 @@ OWN_ROWS, MOST_OWN_SHARE = 8, 0.25
 class Variety:
     is_common: tuple[bool, ...]  # for each term. A rare level gets no effect of its own
     varies: tuple[bool, ...]
+    is_measure: tuple[bool, ...]  # it has more different values than a short score
     count_log4: int
 
     def estimated(self, design: Design) -> list[int]:
@@ -52,7 +53,8 @@ class CovariateVariety(Counting[Design, Variety]):
 
     def ranges(self, option: Design) -> Sequence[range]:
         is_common = [range(1, 2) if term.level is None else range(2) for term in option.terms]
-        return [*is_common, *[range(2)] * len(option.terms), range(COUNT_BITS // 2)]
+        is_measure = [range(2) if term.level is None else range(1) for term in option.terms]
+        return [*is_common, *[range(2)] * len(option.terms), *is_measure, range(COUNT_BITS // 2)]
 
     def likely(self, possible: range) -> range:
         return LIKELY_COUNTS if len(possible) > 2 else possible
@@ -66,11 +68,13 @@ class CovariateVariety(Counting[Design, Variety]):
             return [Condition(round(sum(tally.total for tally in tallies)), crowd)]
         if kind == 1:
             return [Condition(min(sum(tally.beside_commonest for tally in tallies), max(least, 1)), crowd)]
+        if kind == 2:
+            return [Condition(int(any(tally.listed is None for tally in tallies)), 1)]
         return [Condition(sum(summaries[0].rows.values()), 4**probes)]
 
     def published(self, option: Design, integers: Sequence[int]) -> Variety:
-        count = len(option.terms)
-        found = Variety(tuple(map(bool, integers[:count])), tuple(map(bool, integers[count:-1])), integers[-1])
+        is_common, varies, is_measure = map(tuple, np.array(integers[:-1], bool).reshape(3, -1).tolist())
+        found = Variety(is_common, varies, is_measure, integers[-1])
         flat = set(option.columns).difference(option.terms[index].column for index in found.estimated(option))
         flat.update(term.column for at, term in enumerate(option.terms) if found.is_common[at] > found.varies[at])
         if flat:
@@ -82,10 +86,10 @@ class CovariateVariety(Counting[Design, Variety]):
         return found
 
     def integers(self, option: Design, published: Variety) -> Sequence[int]:
-        return [*map(int, published.is_common + published.varies), published.count_log4]
+        return [*map(int, published.is_common + published.varies + published.is_measure), published.count_log4]
 
     def discloses(self, option: Design) -> Disclosure:
-        return Disclosure("whether each protected column varies within the sites, and which of its levels are rare")
+        return Disclosure("whether each protected column varies within the sites, has many values, or has rare levels")
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class Covariance:
     def origin(self) -> Floats:
         return np.array(self.means) * self.units
 
-    def whitening(self, least_share: float = 0.0) -> Floats:
+    def whitening(self, least_share: Floats | float = 0.0) -> Floats:
         """Its rows combine the terms into ones of variance 1 that do not go together, or are zeros."""
         products = symmetric(np.array([self.products]), len(self.means))
         result: Floats = whitening(products, least_share * products[0].diagonal())[0] / self.units
@@ -161,7 +165,9 @@ class CovariateCovariance(Ratios[Design, Covariance]):
             lambda found: found.variances,
         )
         units, is_mean = _units(variances), np.arange(count + len(left)) < count
-        mean_bits, bits = (MEAN_BITS_WHEN_EXACT, EXACT_BITS) if self.terms.exact else (log4 + 1, log4 + 3)
+        # Two measures can be all but collinear, and the standard error of their correlation is then far smaller.
+        finer = np.array([[3 * (sum(each.is_measure) > 1)] for each in varieties])
+        mean_bits, bits = (MEAN_BITS_WHEN_EXACT, EXACT_BITS) if self.terms.exact else (log4 + 1, log4 + 3 + finer)
         found = yield from find(
             np.hstack([is_used, is_used[:, left] & is_used[:, right]]),
             lambda totals, scatter: np.hstack(
@@ -186,9 +192,11 @@ class CovariateCovariance(Ratios[Design, Covariance]):
         return Disclosure("the protected columns' means, and their covariances within the sites")
 
     def _refuse_tangled(self, design: Design, found: Covariance, variety: Variety) -> None:
-        is_exact = self.terms.exact and not self.terms.least_count
-        least = 0.0 if is_exact else min(OWN_ROWS / 4**variety.count_log4, MOST_OWN_SHARE)
-        least = max(least, LEAST_OWN_SHARE if self.terms.exact else 2.0 ** -(variety.count_log4 + 2))
+        k, are_close = variety.count_log4, np.array(variety.is_measure) & (sum(variety.is_measure) > 1)
+        least = np.where(are_close, 2.0 ** -(k + 3), 2.0 ** -(k + 2))  # what the rounding still tells from 0
+        least = np.full(len(least), LEAST_OWN_SHARE) if self.terms.exact else least
+        if self.terms.least_count:
+            least = np.where(are_close, least, np.maximum(least, min(OWN_ROWS / 4**k, MOST_OWN_SHARE)))
         has_own = np.asarray(found.whitening(least).any(axis=1))
         if tangled := {design.terms[index].column: None for index in variety.estimated(design) if not has_own[index]}:
             raise InputError(

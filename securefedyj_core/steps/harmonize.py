@@ -6,7 +6,7 @@ It discloses a regression that is pooled within the sites. A site's own location
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, StrictBool
@@ -86,8 +86,8 @@ class Harmonize(Step):
         effects = ask.pooled(regression, z, Model(design, method), builds_on=earlier)
         ask.local(z, WithinBatches(design), partial(_own_effects, Model(design, method), effects), after=effects)
         ask.tell("{}", Value(lambda known: dict.fromkeys(ask.columns, self._in_words(design, known, ask))))
-        units = derive(_units, moments, ask.each(lambda column: column))
-        return Harmonized(z, design, effects, units)
+        uses = {key: _use_of_units(column) for key, column in {id(it): it for it in ask.columns.values()}.items()}
+        return Harmonized(z, design, effects, derive(_units, moments, ask.each(lambda column: uses[id(column)])))
 
     def problems(self, column: ColumnSettings) -> Iterator[str]:
         if self.keys.by and match([self.keys.by], self.keys.protected):
@@ -98,11 +98,10 @@ class Harmonize(Step):
         found = match([*self.keys.protected, *filter(None, [self.keys.by])], in_the_fit)
         for asked in self.keys.protected:
             column = in_the_fit.get(found.get(asked, ""))
-            if column is None or column.kind not in FEATURE_KINDS or (column.kind == "category" and not column.levels):
+            if column is None or column.kind not in FEATURE_KINDS:
                 ask.refuse(
-                    f'`protect` names the column "{asked}", which is missing from the fit, or has no `levels`. Check '
-                    "the spelling. It must be a number, or a flag or category with its `kind` and `levels` in the "
-                    "recipe, and no outcome."
+                    f'`protect` names the column "{asked}", which is missing from the fit. Check the spelling. It must '
+                    'be a number, or have kind = "flag" or "category" in the recipe.'
                 )
                 continue
             levels = range(len(column.levels)) if column.kind == "category" else [None]
@@ -233,12 +232,17 @@ def _standardised(x: Columns, ask: Ask) -> tuple[Columns, Value]:
     return z, Value(lambda known: {name: it for each in moments for name, it in known.value(each).items()}, z.needs)
 
 
-def _units(moments: ColumnParameters, column: ColumnSettings) -> tuple[float, float]:
+def _use_of_units(column: ColumnSettings) -> Literal["output", "ranking", None]:
+    if column.step(Scale).scale == "none":
+        return "output"
+    return "ranking" if column.step(Top).is_on else None
+
+
+def _units(moments: ColumnParameters, use: str | None) -> tuple[float, float]:
     """Those of the transformed values. A later scaling undoes any, and finds standard ones in fewer rounds."""
     mean, std = moments.mean or 0.0, moments.std or 0.0
-    is_extreme = not (1 / FARTHEST_UNIT < std < FARTHEST_UNIT and abs(mean) < FARTHEST_UNIT * std)
-    is_ranked = column.step(Top).is_on and not is_extreme
-    return (mean, std) if column.step(Scale).scale == "none" or is_ranked or not std else (0.0, 1.0)
+    keeps_its_digits = 1 / FARTHEST_UNIT < std < FARTHEST_UNIT and abs(mean) < FARTHEST_UNIT * std
+    return (mean, std) if use == "output" or (use and keeps_its_digits) or not std else (0.0, 1.0)
 
 
 def _origin(known: Known, design: Design) -> Floats:

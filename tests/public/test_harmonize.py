@@ -82,6 +82,16 @@ def test_in_numbers_it_follows_the_transform_spares_what_it_protects_and_is_scal
     assert_allclose(found["age"], plain["age"], atol=1e-12)
 
 
+def test_an_age_and_its_square_can_both_be_protected():
+    tables = {name: table.assign(square=table["age"] ** 2) for name, table in sites().items()}
+    for table in tables.values():
+        table["a"] += (table["age"] - 45) ** 2 / 100
+    rows, site = pooled(tables)
+    found = features(simulate(tables, recipe=recipe({"protect": ["age", "square"]})), tables)[COLUMNS]
+    expected = combat(rows[COLUMNS].to_numpy(), rows[["age", "square"]].to_numpy(), site)
+    assert ((found - expected).std() < 0.04 * found.std()).all()
+
+
 def test_a_site_effect_that_dwarfs_the_patients_does_not_round_their_ages_effect_away():
     tables = {name: table.assign(e=table["e"] + 500 * at) for at, (name, table) in enumerate(sites().items())}
     parameters = simulate(tables, recipe=recipe(PROTECT | {"method": "shift"}), read={"accept": ["e"]})
