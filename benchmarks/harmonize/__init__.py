@@ -1,0 +1,1 @@
+"""Harmonising the twenty sites of ABIDE, beside neuroCombat on the pooled rows."""
