@@ -318,7 +318,7 @@ def test_harmonising_excuses_no_marker_no_vast_factor_and_no_protected_column():
         with pytest.raises(ContradictedFit, match=f'^c: column "{column}".*another unit'):
             simulate(scanners(lambda table: table.assign(**{column: change(table[column])})), recipe=recipe)  # noqa: B023
     with pytest.raises(SuspectValues, match="marker"):
-        simulate(scanners(lambda table: table.mask(table.index < 5, table.assign(region_0=-999))), recipe=recipe)
+        simulate(scanners(lambda table: table.assign(region_0=table.region_0.mask(table.index < 5, -999))), recipe=recipe)
 
 
 def test_a_manyfold_difference_among_large_site_effects_is_only_reported():
@@ -351,11 +351,11 @@ def test_zeros_apart_from_the_other_values_are_judged_by_name_share_and_spread(n
     assert bool(problems(pd.DataFrame({name: cells}))) == is_a_marker
 
 
-def made_up_hospital(random, rows):
-    """Its case mix moves each column by about a quarter of a standard deviation."""
+def made_up_hospital(random, rows, site_effect=0.25):
+    """Its case mix moves each column by about `site_effect` standard deviations."""
 
     def z():
-        return random.normal(random.normal(0, 0.25), 1, rows)
+        return random.normal(random.normal(0, site_effect), 1, rows)
 
     return pd.DataFrame(
         {
@@ -379,6 +379,18 @@ def test_hospitals_of_any_size_whose_patients_differ_are_not_stopped(seed):
     random = np.random.default_rng(seed)
     sizes = [200, 100, *random.choice([10, 14, 20, 30, 60, 500], random.integers(1, 4))]
     assert "crp" in simulate([made_up_hospital(random, rows) for rows in sizes]).feature_names
+
+
+@pytest.mark.slow
+def test_large_site_effects_seldom_stop_a_study_and_pounds_among_them_always_do():
+    stopped = []
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        tables = [made_up_hospital(random, rows, site_effect=0.6) for rows in (200, 100, 60, 30)]
+        parameters = simulate(tables, read={"accept": "all"})
+        stopped.append(any(set(parameters.check(table)["cause"]) - {"unit or site"} for table in tables))
+        assert parameters.check(tables[0].assign(weight=tables[0].weight * 2.205)).loc["weight", "cause"] == "unit"
+    assert sum(stopped) <= 3
 
 
 def test_partitions_that_are_inspected_apart_show_what_the_whole_table_does():
