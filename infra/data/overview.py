@@ -51,6 +51,6 @@ def _to_step(number: float, step: float) -> str:
         return f"{number:g}"
     place = Decimal(step).adjusted()
     digits = min(Decimal(number).adjusted() - place + 1, FLOAT_DIGITS)
-    if place > 0 and abs(number) < 10**EXACT_DIGITS:
+    if (place > 0 or (place == 0 and digits > 0)) and abs(number) < 10**EXACT_DIGITS:
         return f"{round(number, -place):.0f}"
     return f"{number:#.{max(digits, 1)}g}".replace(".e", "e").removesuffix(".")

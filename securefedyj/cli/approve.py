@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from securefedyj.cli.console import plain, say
+from securefedyj.cli.console import print_line, say
 from securefedyj.cli.terms import request_of
 from securefedyj.infra.data.checking import table_problems
 from securefedyj.infra.data.dataset import open_dataset, permitted_kinds
@@ -113,7 +113,7 @@ def _decide(config: CenterConfig, asked: list[StoredRequest], is_yes: bool) -> N
         AuditLog(config.state).append(None, "approved", id=request.id, **facts)
         is_once = any(concern != LASTING for concern in stored.concerns)
         sequel = "That covers the next result." if is_once else "Jobs with these terms now run unattended here."
-        _print(f'Approved for "{request.dataset}", as {request.id}. {sequel}')
+        print_line(f'Approved for "{request.dataset}", as {request.id}. {sequel}')
     if missed:
         Counters(config.state).catch_up()
         AuditLog(config.state).append(None, "older state confirmed", missed=missed)
@@ -140,7 +140,7 @@ def _check_table(config: CenterConfig, request: DatasetRequest) -> None:
     table = open_dataset(settings.store("input").sources(), settings, request)
     if problems := table_problems(table, request, permitted_kinds(table, settings)):
         for problem in problems:
-            _print(problem)
+            print_line(problem)
         raise InputError(
             f'Nothing is approved: "{request.dataset}" would give wrong features, and a private fit would not stop for '
             "that. Mend what is listed above or, if the values are as they should be, say so with `accept`."
@@ -163,7 +163,7 @@ def _withdraw(config: CenterConfig, wanted: str) -> None:
     request = _with_id(wanted, approvals.approved() + approvals.waiting()).request
     approvals.withdraw(request)
     AuditLog(config.state).append(None, "approval withdrawn", id=request.id, dataset=request.dataset)
-    _print(f"Withdrawn: {request.id}. What was published under it stays.")
+    print_line(f"Withdrawn: {request.id}. What was published under it stays.")
 
 
 def _with_id(wanted: str, stored: list[StoredRequest]) -> StoredRequest:
@@ -177,7 +177,7 @@ def _list(approvals: Approvals) -> None:
     approved, waiting = approvals.approved(), approvals.waiting()
     _show_stored("approved", approved)
     _show_stored("waits since", waiting)
-    _print(f"{len(approved)} approved, {len(waiting)} waiting.")
+    print_line(f"{len(approved)} approved, {len(waiting)} waiting.")
 
 
 def _show_stored(state: str, stored: list[StoredRequest]) -> None:
@@ -188,23 +188,23 @@ def _show_stored(state: str, stored: list[StoredRequest]) -> None:
 
 def _show(heading: str, stored: StoredRequest, of_the_state: Sequence[str] = ()) -> None:
     request = stored.request
-    _print(heading)
-    _print("The terms")
+    print_line(heading)
+    print_line("The terms")
     if request.recipe is None:
-        _print(f"  No recipe: Yeo-Johnson, {'with' if request.standardize else 'without'} standard scaling.")
+        print_line(f"  No recipe: Yeo-Johnson, {'with' if request.standardize else 'without'} standard scaling.")
     else:
         for line in _recipe_lines(request.recipe.as_dict()):
-            _print(f"  {line}")
-    _print("A fit publishes, to every member and to whoever can open Prefect")
+            print_line(f"  {line}")
+    print_line("A fit publishes, to every member and to whoever can open Prefect")
     for line in what_is_published(request):
-        _print(f"  - {line}")
+        print_line(f"  - {line}")
     partner = _quoted(stored.partner) if stored.partner else "The other"
     if warnings := [*(CONCERNS[concern].format(partner=partner) for concern in stored.concerns), *of_the_state]:
-        _print("Before you approve")
+        print_line("Before you approve")
         for line in warnings:
-            _print(f"  - {line}")
-    _print("This center's [policy], `passthrough` and `columns` hold whatever is approved.")
-    _print("")
+            print_line(f"  - {line}")
+    print_line("This center's [policy], `passthrough` and `columns` hold whatever is approved.")
+    print_line("")
 
 
 def _recipe_lines(recipe: Mapping[str, Any]) -> Iterator[str]:
@@ -224,9 +224,3 @@ def _settings(table: Mapping[str, Any]) -> str:
 
 def _quoted(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def _print(line: str) -> None:
-    """The terms are a stranger's text, and must not be able to pass for a line of this command."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(plain(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -17,8 +17,7 @@ from securefedyj_core.expressions import formulas
 from securefedyj_core.expressions.columns import Columns, Known, Names, OfEachColumn, Run, Speller, Value, positions
 from securefedyj_core.expressions.formulas import Formula, named, total, where
 from securefedyj_core.expressions.operations import Gaps, cannot_be_undone
-from securefedyj_core.statistics.covariance import CovarianceRow
-from securefedyj_core.summaries.products import gaps_refusal
+from securefedyj_core.summaries.products import CovarianceRow, gaps_refusal
 
 SAME_EIGENVALUE = 1e-10  # of the largest. LAPACK errs by 1e-16 of it, and so turns an eigenvector by 1e-6 at most
 SAME_LOADING = 1e-6

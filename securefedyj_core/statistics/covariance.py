@@ -16,13 +16,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import FiniteFloat
 
 from securefedyj_core.arrays import Bools, Floats, Ints
 from securefedyj_core.errors import InputError
 from securefedyj_core.exchange import Rounds
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
-from securefedyj_core.records import Record
 from securefedyj_core.statistics.counting import all_hold
 from securefedyj_core.statistics.ratios import Divisors, Grid, Ratios, SharedSums
 from securefedyj_core.statistics.searches import Bisections, Tree
@@ -37,7 +35,7 @@ from securefedyj_core.statistics.statistic import (
     Searching,
     to_the_end,
 )
-from securefedyj_core.summaries.products import FARTHEST_LOG2, Products, ProductSums
+from securefedyj_core.summaries.products import FARTHEST_LOG2, CovarianceRow, Products, ProductSums
 
 MOST_COLUMNS = 500  # 124,750 pairs
 EXACT_STEP = -30  # an eigenvector's error is this one over the gap to the next eigenvalue
@@ -51,15 +49,6 @@ class Member(NamedTuple):
     name: str  # a matrix has its columns in the order of their names, which no table's order changes
     described_as: str  # the block, in a refusal
     least_columns: int = 1
-
-
-class CovarianceRow(Record):
-    """One column's row of the matrix, up to the diagonal."""
-
-    mean: FiniteFloat
-    mean_square: FiniteFloat
-    mean_products: tuple[FiniteFloat | None, ...]  # with each earlier column. None where too few rows have both
-    share_missing: FiniteFloat = 0.0
 
 
 def size_problem(described_as: str, columns: int, least_columns: int) -> str | None:

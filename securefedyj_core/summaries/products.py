@@ -1,14 +1,16 @@
-"""The sums of products of some columns at one center. Like the rows that they stand for, they never leave it."""
+"""The sums of products of some columns at one center, which never leave it, and what is published of all centers'."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from pydantic import FiniteFloat
 
 from securefedyj_core.arrays import Floats
 from securefedyj_core.bounds import Bounds
 from securefedyj_core.errors import InputError
+from securefedyj_core.records import Record
 
 FARTHEST_LOG2 = 24  # of a standardised value. Among 2^40 rows none lies beyond 2^20, unless a step has put it there
 
@@ -77,3 +79,12 @@ class ProductSums(NamedTuple):
             np.array([column.products[positions] for column in columns]),
             np.array([column.pairs[positions] for column in columns]),
         )
+
+
+class CovarianceRow(Record):
+    """What is published of one column: its row of the pooled matrix, up to the diagonal."""
+
+    mean: FiniteFloat
+    mean_square: FiniteFloat
+    mean_products: tuple[FiniteFloat | None, ...]  # with each earlier column. None where too few rows have both
+    share_missing: FiniteFloat = 0.0

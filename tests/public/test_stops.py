@@ -318,7 +318,9 @@ def test_harmonising_excuses_no_marker_no_vast_factor_and_no_protected_column():
         with pytest.raises(ContradictedFit, match=f'^c: column "{column}".*another unit'):
             simulate(scanners(lambda table: table.assign(**{column: change(table[column])})), recipe=recipe)  # noqa: B023
     with pytest.raises(SuspectValues, match="marker"):
-        simulate(scanners(lambda table: table.assign(region_0=table.region_0.mask(table.index < 5, -999))), recipe=recipe)
+        simulate(
+            scanners(lambda table: table.assign(region_0=table.region_0.mask(table.index < 5, -999))), recipe=recipe
+        )
 
 
 def test_a_manyfold_difference_among_large_site_effects_is_only_reported():
