@@ -362,7 +362,7 @@ class Center:
             rows=written.rows,
         )
         files = {PARAMETERS_FILE: self._parameters_file, MANIFEST_FILE: manifest.model_dump_json().encode()}
-        if written.shapes is not None:
+        if written.measured is not None:
             files[REPORT_FILE] = report_page(
                 self.name,
                 parameters,
