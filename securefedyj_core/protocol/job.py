@@ -3,13 +3,12 @@
 import base64
 import binascii
 import hashlib
-import json
 import secrets
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from pydantic import AfterValidator, AwareDatetime, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
 
 from securefedyj_core.bounds import DEFAULT_MAX_ABS, Bounds
 from securefedyj_core.errors import InputError, ProtocolError
@@ -73,9 +72,19 @@ class Job(Request):
             is_signed = False
         if not is_signed:
             raise ProtocolError("the job is not signed by the coordinator in this center's roster. Compare rosters.")
-        if (protocol := json.loads(text).get("protocol", 0)) != PROTOCOL_VERSION:  # its other fields may differ too
-            raise ProtocolError(release_mismatch(protocol, PROTOCOL_VERSION), party=coordinator.name)
+        # Another release's job has other fields, so the protocol's version comes first.
+        try:
+            protocol = _AnyJob.model_validate_json(text).protocol
+        except ValidationError:
+            protocol = PROTOCOL_VERSION  # `parse` names the fault
+        if protocol != PROTOCOL_VERSION:
+            versions = [str(protocol), str(PROTOCOL_VERSION)]
+            raise ProtocolError(release_mismatch(protocol, PROTOCOL_VERSION), party=coordinator.name, public=versions)
         try:
             return cls.parse(text, "the job")
         except InputError as error:
             raise ProtocolError(f"{error} Install the same release of SecureFedYJ everywhere.") from None
+
+
+class _AnyJob(BaseModel):
+    protocol: int

@@ -54,8 +54,8 @@ def refusal(sender: str, round_name: str, fault: str) -> ProtocolError:
 def release_mismatch(theirs: int, ours: int, whose: str = "it") -> str:
     """What to say when two members speak different versions of the protocol."""
     return (
-        f"{whose} runs {'an older' if theirs < ours else 'a newer'} release, with another version of the protocol. "
-        "Install the same release of SecureFedYJ everywhere."
+        f"{whose} runs {'an older' if theirs < ours else 'a newer'} release, with the incompatible protocol version "
+        f"{theirs}, not {ours}. Install the same release of SecureFedYJ everywhere."
     )
 
 
