@@ -11,7 +11,8 @@ from scipy import stats
 
 from securefedyj import Parameters, Recipe, SecureFedYJError, simulate
 from securefedyj_core.steps import STEPS
-from tests.infra.export.test_export import in_duckdb, in_onnxruntime
+from tests.infra.export.conftest import postgres  # noqa: F401 (fixture)
+from tests.infra.export.test_export import exported  # noqa: F401 (fixture)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -173,8 +174,7 @@ def test_what_is_published_is_the_same_however_the_rows_are_split(name):
 
 
 @each_example
-@pytest.mark.parametrize("exported", [in_onnxruntime, in_duckdb])
-def test_an_export_gives_the_same_features(name, exported):
+def test_an_export_gives_the_same_features(name, exported):  # noqa: F811
     parameters, rows, features = at_first_center(name)
     np.testing.assert_allclose(exported(parameters, rows), features, rtol=1e-8, atol=1e-8)
 
