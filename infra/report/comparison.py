@@ -56,6 +56,10 @@ class Comparison:
         by_column = {mismatch.column: mismatch for mismatch in reversed(found)}
         return [by_column[name] for name in self._columns if name in by_column]
 
+    def steered(self) -> list[Mismatch]:
+        """Only the columns whose λ these rows contradict."""
+        return lopsided(self._numbers, self._sample.layers[0], self._numbers)
+
     def _flattened(self, values: Floats) -> Iterator[Mismatch]:
         for (name, column), own in zip(self._numbers.items(), values, strict=True):
             low, high = column.clamp or (0, 1)

@@ -115,8 +115,8 @@ def collapsed(columns: Mapping[str, FittedColumn], values: Floats) -> list[Misma
     ]
 
 
-def lopsided(columns: Mapping[str, FittedColumn], values: Floats, harmonised: Collection[str] = ()) -> list[Mismatch]:
-    """With no mean and std, or where a site may lie anywhere, only λ can contradict the rows.
+def lopsided(columns: Mapping[str, FittedColumn], values: Floats, anywhere: Collection[str]) -> list[Mismatch]:
+    """With no mean and std, or for the columns in which a site may lie `anywhere`, only λ can contradict the rows.
 
     A center that makes up many values just below the others' largest drives λ up, until that one value outweighs the
     rest, and λ tells its size. The others' values then come out lopsided, as no fit of values like theirs leaves them.
@@ -125,7 +125,7 @@ def lopsided(columns: Mapping[str, FittedColumn], values: Floats, harmonised: Co
         row: (name, column.power, column.settings.tolerated)
         for row, (name, column) in enumerate(columns.items())
         if column.power and column.lambda_ is not None
-        if not column.clamp and (name in harmonised or not column.standard)
+        if not column.clamp and (name in anywhere or not column.standard)
     }
     if not powers:
         return []

@@ -10,13 +10,15 @@ import pytest
 
 from securefedyj import simulate
 from securefedyj.infra.data import inspection
-from securefedyj.infra.data.checking import table_problems
+from securefedyj.infra.data.checking import stops_in, table_problems
 from securefedyj.infra.report.units import standard_unit
 from securefedyj.infra.tables import ReadOptions, open_frame
+from securefedyj.parameters import fitted_recipe
 from securefedyj_core.errors import ContradictedFit, SuspectValues
 from securefedyj_core.protocol.simulation import Simulation
 from securefedyj_core.recipe.request import Request
 from securefedyj_core.recipe.roles import not_features, patient_column
+from securefedyj_core.recipe.stored import decode, encode
 from securefedyj_core.steps.settings import ColumnSettings
 from tests.cases import HEART
 from tests.core.privacy.seeding import seed_noise
@@ -405,3 +407,40 @@ def test_partitions_that_are_inspected_apart_show_what_the_whole_table_does():
     for other in others:
         total.merge(other)
     assert [each.cause for each in total.mismatches()] == ["marker", "repeated patients"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys",
+    [{"top": 2}, {"harmonize": True}, {"harmonize": True, "top": 2}, {"normalize": "cpm", "top": 2}],
+    ids=str,
+)
+def test_a_center_that_steers_a_lambda_is_noticed_though_the_column_is_dropped_or_harmonised(keys):
+    random = np.random.default_rng(0)
+    tables = [pd.DataFrame(random.lognormal(3, 0.5, (rows, 5))).add_prefix("g") for rows in (20_000, 200, 200)]
+    recipe = {"groups": {"genes": {"match": "g?", **keys}}}
+    assert simulate(tables, recipe=recipe).feature_names
+    least = tables[0].drop(columns="g0").mean(axis=1) / 6 if "normalize" in keys else 4
+    tables[0]["g0"] = least * np.linspace(0.999, 1, 20_000)
+    with pytest.raises(ContradictedFit, match='center 2, center 3: column "g0"'):
+        simulate(tables, recipe=recipe)
+
+
+def test_a_steered_lambda_of_a_dropped_column_is_noticed_from_the_stored_file():
+    random = np.random.default_rng(0)
+    tables = [pd.DataFrame(random.lognormal(3, 0.5, (rows, 3))).add_prefix("g") for rows in (20_000, 200, 200)]
+    tables[0]["g0"] = 4 * np.linspace(0.999, 1, 20_000)
+    tables = [table.assign(g1=table.g1 * 1e3) for table in tables]
+    recipe = {"groups": {"genes": {"match": "g?", "top": 1}}, "columns": {"g1": {"transform": "none"}}}
+    fitted = decode(encode(fitted_recipe(simulate(tables, recipe=recipe, read={"accept": "all"}))), "params.json")
+    assert fitted.columns["g0"].status == "dropped"
+    assert [each.column for each in stops_in(open_frame(tables[1]), fitted)] == ["g0"]
+    assert stops_in(open_frame(tables[1][["g1"]]), fitted) == []
+
+
+@pytest.mark.slow
+def test_tcga_by_site_is_not_stopped_for_the_lambdas_of_dropped_columns():
+    table = pd.read_csv(shared("data/tcga/kirc_mirna_counts.csv.gz"))
+    sites = {site: rows for site, rows in table.groupby("site") if len(rows) >= 20}
+    for keys in ({}, {"normalize": "cpm"}):
+        assert simulate(sites, recipe={"groups": {"genes": {"match": "hsa-*", "top": 20, **keys}}}).feature_names
