@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from securefedyj_core.bounds import DEFAULT_MAX_ABS
+DEFAULT_MAX_ABS = 1e18  # as in `bounds`, whose import of NumPy would be most of the time of --help
 
 # By read option: the flag's placeholder and its help. Each takes one value for a center.
 SINGLE_VALUES = {

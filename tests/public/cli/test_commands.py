@@ -3,6 +3,8 @@
 import json
 import re
 import signal
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -12,6 +14,8 @@ import pytest
 
 import securefedyj
 from securefedyj.cli import main
+from securefedyj.cli.arguments import parser
+from securefedyj_core.bounds import DEFAULT_MAX_ABS
 from tests import cases
 from tests.shared import shared
 
@@ -52,6 +56,12 @@ def stored(folder="out"):
 def test_every_command_has_help(command, words):
     status, printed = command(*words.split(), "--help")
     assert status == 0 and printed.startswith(f"usage: securefedyj {words}")
+
+
+def test_help_loads_no_numerical_library_and_has_the_library_s_default():
+    program = "import sys, securefedyj.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-P", "-c", program]).returncode == 0
+    assert parser().parse_args(["run", "a.csv", "--out=out"]).max_abs == DEFAULT_MAX_ABS
 
 
 def test_files_without_a_header_give_the_reference_parameters(command):
