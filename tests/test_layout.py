@@ -39,7 +39,7 @@ ROOMS = [
 # All that the core may import. None of it is used to reach a file, a socket or another process.
 CORE_MAY_IMPORT = {
     *("abc", "base64", "binascii", "bisect", "collections", "contextlib", "dataclasses", "datetime", "decimal"),
-    *("difflib", "enum", "fnmatch", "fractions", "functools", "hashlib", "itertools", "json", "math", "numbers"),
+    *("difflib", "enum", "fnmatch", "fractions", "functools", "gc", "hashlib", "itertools", "json", "math", "numbers"),
     *("operator", "re", "secrets", "statistics", "struct", "sys", "typing", "unicodedata", "warnings"),
     *("cryptography", "gmpy2", "numpy", "opendp", "pydantic", "scipy", "threadpoolctl", "securefedyj_core"),
 }
