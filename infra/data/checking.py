@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from securefedyj.infra.data.dropped import steered_and_dropped
 from securefedyj.infra.data.inspection import Inspection
 from securefedyj.infra.data.raw import RawReader
 from securefedyj.infra.report.comparison import Comparison
@@ -132,8 +133,8 @@ def mismatches_in(table: Table, fitted: FittedRecipe) -> list[Mismatch]:
 
 
 def not_accepted(table: Table, fitted: FittedRecipe, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
-    """Of the `mismatches` of the columns that give features, and of the withheld ones."""
-    found = [*mismatches, *_withheld_and_flat(table, fitted)]
+    """Of the `mismatches` of the columns that give features, and of the withheld and dropped ones."""
+    found = [*mismatches, *_withheld_and_flat(table, fitted), *steered_and_dropped(table, fitted)]
     return [
         each
         for each in found

@@ -103,7 +103,7 @@ class LargestVariances(Statistic[Contest, SharedVariances, Rank]):
         return (Need(MomentsOf(), series) for series in self.asked)
 
     def gather(self, summaries: OwnSummaries) -> SharedVariances:
-        return SharedVariances([summaries[need] for need in self.needs()], self.grid)
+        return SharedVariances([summaries[need].within(self.terms.bounds.max_abs) for need in self.needs()], self.grid)
 
     def search(self, findings: Findings) -> Searching[list[Rank]]:
         by_contest = defaultdict(list)

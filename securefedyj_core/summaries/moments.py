@@ -21,6 +21,10 @@ class Moments:
         scatter = self.scatter + other.scatter + gap * gap * self.count * share
         return Moments(count, self.mean + gap * share, scatter, max(self.largest, other.largest))
 
+    def within(self, bound: float) -> "Moments":
+        """Values beyond the bound, as a large λ gives them, count as the widest that it holds."""
+        return self if self.largest <= bound else Moments(self.count, 0.0, self.count * bound * bound, bound)
+
 
 @dataclass(frozen=True)
 class MomentsOf:
@@ -31,11 +35,11 @@ class MomentsOf:
             values = np.log(np.where(values == 0, 1.0, values))
         is_present = ~np.isnan(values)
         counts = np.count_nonzero(is_present, axis=1)
-        with np.errstate(all="ignore"):  # `check` refuses what overflows
+        with np.errstate(all="ignore"):  # `within` mends what overflows
             means = values.sum(axis=1, where=is_present) / np.maximum(counts, 1)
             scatters = np.square(values - means[:, None]).sum(axis=1, where=is_present)
         largest = np.fmax.reduce(np.abs(values), axis=1, initial=0.0)
         return list(map(Moments, counts.tolist(), means.tolist(), scatters.tolist(), largest.tolist()))
 
     def check(self, name: str, summary: Moments, bounds: Bounds) -> None:
-        bounds.check(name, 0.0 if self.logarithms else summary.largest, summary.count)
+        """The guards have bounded the raw values. What a step makes of them may be of any size."""

@@ -132,6 +132,14 @@ def test_top_ranks_variances_of_any_size_about_any_mean():
         assert simulate(in_three(table), recipe=recipe(top=top), exact=True).feature_names == list(table)[-top:]
 
 
+@pytest.mark.parametrize("exact", [True, False])
+def test_top_takes_a_column_that_a_large_lambda_sends_beyond_every_bound(exact):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"gene0": random.normal(size=90), "gene1": 2024 - random.gamma(2, 30, 90)})
+    parameters = simulate(in_three(table), recipe={"groups": {"g": {"match": "gene*", "top": 1}}}, exact=exact)
+    assert parameters.feature_names == ["gene1"] and parameters.to_frame().loc["gene1", "lambda"] > 10
+
+
 def test_keep_takes_its_share_of_all_rows_and_includes_both_bounds():
     table = pd.DataFrame({"gene0": [5, 5, 5, 0, 0, 0], "gene1": [5, 5, 4.9, 0, 0, 0], "gene2": [5, 5, *[np.nan] * 4]})
     parameters = simulate(in_three(table), recipe=recipe(keep={"at_least": 5, "share": 0.5}), exact=True)
