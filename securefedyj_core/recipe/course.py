@@ -61,8 +61,8 @@ class Course:
         return findings
 
 
-def what_else_is_published(plan: Plan) -> list[str]:
-    """Beside the features' statistics, for whoever approves the terms."""
+def what_else_is_published(plan: Plan, routine: Collection[str]) -> list[str]:
+    """Beside the features' statistics, for whoever approves the terms. `routine` has been said of each column."""
     search = label_search(plan)
     lines = []
     if names := list(search.asked.values()):
@@ -72,7 +72,9 @@ def what_else_is_published(plan: Plan) -> list[str]:
         table = TablePlan(replace(plan, terms=replace(plan.terms, least_count=1), labels=some_group))  # every guard
         statistics = [statistic for wave in table.waves() for statistic in wave]
         words = {it.discloses(option).words: None for it in statistics for option in it.asked.values()}
+        told = ["the same for the guards and the rounding"] * any(each in routine for each in words)
+        told += [each for each in words if each not in routine]
         rows = "all rows, the test rows too" if table.has_all_rows else "the training rows"
         groups = f', and again for each level of "{keys.by}"' if keys.by else ""
-        lines.append(f"Beside that, for a first table of {rows}{groups}, of each feature's column: {'; '.join(words)}.")
+        lines.append(f"Beside that, for a first table of {rows}{groups}, of each feature's column: {'; '.join(told)}.")
     return lines

@@ -53,14 +53,18 @@ def what_is_published(request: Request) -> list[str]:
     subjects[ANY_OTHER] = f"Of every {'other ' * bool(subjects)}numeric column"
     plan = Plan(recipe.model_copy(update={"groups": groups}), tuple(subjects), Terms(exact=request.is_exact))
     disclosures: dict[int, dict[str, None]] = defaultdict(dict)
-    for step in every_statistic(plan):
-        for series, option in step.asked.items():
-            disclosures[series.column][step.discloses(option).words] = None
+    routine: dict[str, None] = {}
+    for statistic in every_statistic(plan):
+        for series, option in statistic.asked.items():
+            words, is_routine = statistic.discloses(option)
+            (routine if is_routine else disclosures[series.column])[words] = None
 
     for name in match(protected, named).values():
         disclosures[plan.index_of[name]]["as a protected column, its mean or shares, and its covariances"] = None
 
     lines = ["The names and kinds of this center's columns, but for the optional ones."]
+    if routine and not recipe.privacy:
+        lines[0] += f" For the guards and the rounding, of each fitted column: {'; '.join(routine)}."
     for column, (name, settings) in enumerate(written_settings(plan.recipe, plan.names).items()):
         published = "; ".join(disclosures[column]) or (
             "only what is said below" if settings.finds_levels else "nothing"
@@ -87,7 +91,7 @@ def what_is_published(request: Request) -> list[str]:
     elif recipe.folds:
         shown = " The differences show each fold's statistics." if request.is_exact else ""
         lines.append(f"The same again without each of {recipe.folds} folds.{shown}")
-    lines += what_else_is_published(plan)
+    lines += what_else_is_published(plan, routine)
     if recipe.privacy:
         lines.append(f"All this is {recipe.privacy.guarantee}. The guards on counts and refits do not apply.")
         if recipe.privacy.columns:

@@ -164,4 +164,4 @@ class FilledSplit(Counting[Parts, None]):
         return [1]
 
     def discloses(self, option: Parts) -> Disclosure:
-        return Disclosure("whether any part of the split is empty")
+        return Disclosure("whether any part of the split is empty", is_routine=True)

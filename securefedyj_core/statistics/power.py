@@ -129,7 +129,7 @@ class Power(Statistic[Transformation, SharedColumns, ColumnParameters]):
 
     def discloses(self, option: Transformation) -> Disclosure:
         if option in ("log1p", "none"):
-            return Disclosure("whether all its values are the same")
+            return Disclosure("whether all its values are the same", is_routine=True)
         name = "Box-Cox" if option == "box-cox" else "Yeo-Johnson"
         precision = "to 9 digits" if self.terms.exact else "to about half a standard error"
         return Disclosure(

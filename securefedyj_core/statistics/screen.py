@@ -89,4 +89,4 @@ class Screen(Counting[Demand, bool]):
         return [int(published)]
 
     def discloses(self, option: Demand) -> Disclosure:
-        return Disclosure("whether the column has enough values to pass the centers' policies")
+        return Disclosure("whether the column has enough values to pass the centers' policies", is_routine=True)

@@ -63,7 +63,7 @@ class CountLog4(Counting[None, int]):
         return [published]
 
     def discloses(self, option: None) -> Disclosure:
-        return Disclosure("the number of its values, to a factor of four")
+        return Disclosure("the number of its values, to a factor of four", is_routine=True)
 
 
 class SharedLogarithms:
@@ -104,7 +104,7 @@ class SpreadLog2(Statistic[Transformation, SharedLogarithms, int]):
         return list(found.low.tolist())
 
     def discloses(self, option: Transformation) -> Disclosure:
-        return Disclosure("the spread of its logarithms, to a factor of two")
+        return Disclosure("the spread of its logarithms, to a factor of two", is_routine=True)
 
 
 @dataclass(frozen=True)

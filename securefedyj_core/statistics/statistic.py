@@ -96,6 +96,7 @@ COUNT_LOG4, SPREAD_LOG2, POWER, STANDARD = "count_log4", "spread_log2", "power",
 
 class Disclosure(NamedTuple):
     words: str  # completes "A fit publishes ..."
+    is_routine: bool = False  # it only serves the guards or the rounding, so the terms say it once for all columns
 
 
 @dataclass(frozen=True)
