@@ -10,8 +10,6 @@ import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints
 
-# A uniform sample of a center's rows, of bounded size.
-#
 # Every row draws a random key, and the rows with the smallest keys stay. Two such samples merge by the same rule.
 
 MAX_CELLS = 3_000_000  # 24 MB for each layer: 150 rows of 20,000 columns

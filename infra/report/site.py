@@ -39,7 +39,7 @@ class Spread(NamedTuple):
 
     @property
     def shifted(self) -> int:
-        return np.count_nonzero(np.abs(self.means) > np.maximum(SHIFTED, STANDARD_ERRORS / np.sqrt(self.counts)))
+        return int(np.sum(np.abs(self.means) > np.maximum(SHIFTED, STANDARD_ERRORS / np.sqrt(self.counts))))
 
 
 class Distances(NamedTuple):

@@ -13,8 +13,6 @@ from securefedyj_core.recipe import wording
 from securefedyj_core.recipe.fitted import FittedColumn, FittedRecipe, Skip
 from securefedyj_core.recipe.observing import Observed, RawRows, unlisted_cells
 
-# How many of a center's values each step of a recipe touched.
-
 MOST_EXAMPLES = 5
 
 
@@ -70,8 +68,6 @@ class CellCounts:
         self.unlisted_examples[name] = sorted({*self.unlisted_examples.get(name, ()), *labels})[:MOST_EXAMPLES]
 
 
-# What a recipe did to each column at this center, as the page shows it.
-
 KINDS = {"passthrough": "passes through", "drop": "dropped"}
 
 
@@ -101,7 +97,8 @@ def work_by_column(counts: CellCounts, fitted: FittedRecipe) -> list[ColumnWork]
 
     A group's columns in which there is nothing to count share one entry.
     """
-    works, uneventful = [], defaultdict(list)
+    works: list[ColumnWork] = []
+    uneventful: dict[tuple[str, str], list[ColumnWork]] = defaultdict(list)
     for index, (name, column) in enumerate(counts.columns.items()):
         settings = column.settings
         usable, rejected = int(counts.usable[index]), int(counts.rejected[index])
