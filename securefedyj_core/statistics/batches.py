@@ -9,7 +9,7 @@ from securefedyj_core.exchange import Rounds, together
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 
 LARGEST_BATCH = 2048  # signs computed as one array; more would leave the processor's cache
-WORTH_A_BATCH = 1 << 15  # bits of padding that cost as much as one more batch does
+WORTH_A_BATCH = 1 << 14  # bits of padding that cost as much as one more batch does
 
 
 def batches_by_width(widths: Ints, largest: int = LARGEST_BATCH) -> list[Ints]:

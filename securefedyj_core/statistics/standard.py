@@ -248,8 +248,8 @@ class _MomentAtLeast(Question[SharedMoments, ColumnParameters]):
         if not holder.computes:
             return None
         columns, moments, thresholds, gaps, resolutions = self.comparisons
-        powers_of_n = np.where(moments == Moment.MEAN, 1, 2)  # in the divisor
-        bits = gaps + powers_of_n * self.unscaled.scales.count_bits[columns]
+        powers_of_n: Ints = np.where(moments == Moment.MEAN, 1, 2)  # in the divisor
+        bits: Ints = gaps + powers_of_n * self.unscaled.scales.count_bits[columns]
         spans = bits - resolutions.clip(min=0) - powers_of_n * self.unscaled.least_count_bits[columns]
 
         def signs_of(batch: Ints) -> Rounds[BitShare | None]:

@@ -12,6 +12,7 @@ from securefedyj.infra.data import overview
 from securefedyj_core.recipe.planner import stages
 from securefedyj_core.recipe.stored import decode, encode
 from securefedyj_core.statistics.fit import replay
+from securefedyj_core.statistics.quantiles import halvings_for
 from securefedyj_core.summaries.power.pooled import fit_pooled
 from securefedyj_core.summaries.power.summary import Summary
 from securefedyj_core.summaries.power.transform import Transform
@@ -193,6 +194,12 @@ def test_a_quantile_s_step_follows_the_spread_around_it():
         step = 2.0 ** (found[name].spreads_log2[0.5] - 5)
         assert found[name][0.5] == math.trunc(median / step) * step
         assert (high - low) / 512 < step < (high - low) / 32
+
+
+def test_close_neighbours_take_halvings_off_a_quantile_and_the_quartiles_do_not():
+    hundredths = tuple(share / 100 for share in range(1, 100))
+    halvings = [halvings_for(5, False, 0.5, shares) for shares in ((0.5,), (0.25, 0.5, 0.75), hundredths)]
+    assert halvings == [6, 6, 2]
 
 
 def test_no_lone_value_comes_out_as_a_quantile():
