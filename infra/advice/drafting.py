@@ -309,9 +309,9 @@ impute = "none"
 def draft(guesses: Mapping[str, Guess], matrix: CountMatrix | None, patient_column: str | None) -> str:
     blocks = [OPENING]
     if matrix:
-        comment = f"# {len(matrix.columns):,} columns look like counts. List under `exclude` any match that is not one."
+        hint = f"# {len(matrix.columns):,} columns look like counts. List under `exclude` any match that is not one."
         keys = [f"{key} = {_value(value)}" for key, value in matrix.keys.items()]
-        blocks.append("\n".join([comment, "[groups.counts]", *keys, FOR_COUNTS]))
+        blocks.append("\n".join([hint, "[groups.counts]", *keys, FOR_COUNTS]))
     for name, guess in guesses.items():
         comment = [f"# {line}" for line in textwrap.wrap(_escaped(guess.reason), LINE_WIDTH)]
         keys = [f"{key} = {_value(value)}" for key, value in guess.keys.items()]

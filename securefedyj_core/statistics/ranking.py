@@ -136,7 +136,7 @@ class LargestVariances(Statistic[Contest, SharedVariances, Rank]):
         while len(unfinished := np.flatnonzero(~searches.done)):
             own = searches.take(unfinished)
             twice = Tree(searches.take(np.repeat(unfinished, 2)), 1)
-            (answers,) = yield [_HowManyReach(twice, [fields[index] for index in unfinished], self.grid)]
+            (answers,) = yield [_HowManyReach(twice, [fields[at] for at in unfinished.tolist()], self.grid)]
             are_enough, are_too_many = answers.reshape(-1, 2).T
             low, high = (
                 np.where(are_enough, own.probe, own.low),
