@@ -150,7 +150,8 @@ def left_out(fitted: FittedRecipe) -> list[str]:
 
 def _steps(fitted: FittedRecipe, name: str) -> list[str]:
     settings = fitted.columns[name].settings
-    steps = [] if settings.is_number else [KINDS.get(settings.kind, settings.kind)]
+    kind = settings.as_covariate or settings.kind
+    steps = [] if kind == "number" else [KINDS.get(kind, kind)]
     if settings.missing:
         steps.append(f"{' or '.join(map(spelled, settings.missing))} is missing")
     if settings.valid and any(map(math.isfinite, settings.valid)):

@@ -146,13 +146,18 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
     asked = None if request.columns is None else dict.fromkeys(_resolve(request.columns, names, "`columns`"))
     passing = not_features(names) if asked is None else set()
 
+    covariates = set(_resolve(recipe.covariates, names, "`protect`"))
+
     selection, mismatches = Selection(names), Mismatches(reasons, spellings)
     for name in dict.fromkeys([*(asked or ()), *names]):
         kinds = {center: tables[center][own[name]] if name in own else None for center, own in spellings.items()}
         settings = named.get(name)
         if name in placing:
             mismatches.require_presence(name, kinds)
-        if name in excluded or (asked is not None and name not in asked):
+        is_left_out = name in excluded or (asked is not None and name not in asked)
+        if name in covariates:
+            _check_covariate(name, kinds, settings, is_left_out)
+        if is_left_out:
             selection.skipped[name] = Skip("the job leaves it out")
         elif settings and not settings.is_in_fit:
             selection.skipped[name] = Skip(f'the recipe gives it the kind "{settings.kind}"')
@@ -177,6 +182,18 @@ def select(request: Request, tables: Mapping[str, Mapping[str, Kind]], reasons: 
     _check_count(len(selection.chosen), recipe)
     selection.chosen.sort(key=lambda name: name in optional)
     return selection
+
+
+def _check_covariate(name: str, kinds: Kinds, settings: ColumnSettings | None, is_left_out: bool) -> None:
+    if is_left_out:
+        raise InputError(
+            f'`protect` names the column "{name}", which the job leaves out. Keep it in. With kind = "passthrough" '
+            "in the recipe, it gives no feature."
+        )
+    if "text" in kinds.values() and (settings is None or settings.as_covariate):
+        raise InputError(
+            f'`protect` names the column "{name}", which holds text. Give it kind = "category" in the recipe.'
+        )
 
 
 def _check_groups(recipe: RecipeDocument, selection: Selection) -> None:

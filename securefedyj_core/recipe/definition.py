@@ -32,18 +32,17 @@ class Definition:
             for step, names in self._blocks(step_class):
                 self._run(step, names)
         for kind in FEATURE_KINDS if describes else ():
-            if described := {name: settings for name, settings in column_settings.items() if settings.kind == kind}:
+            if described := {name: it for name, it in column_settings.items() if it.kind == kind and it.is_feature}:
                 describe(Ask(self._notes, "describe", described))
 
     def features(self, column: str) -> list[Feature]:
         """Those that take the column's place. One that passes through, or is dropped, can have an indicator."""
-        own = [Feature(column, self.ends[column], column)] if self._settings[column].kind in FEATURE_KINDS else []
+        own = [Feature(column, self.ends[column], column)] if self._settings[column].is_feature else []
         return [*self._notes.replaced.get(column, own), *self._notes.added.get(column, ())]
 
     def outputs(self, column: str) -> list[str]:
         """The names of its features, and its own if it passes through."""
-        passes = self._settings[column].kind == "passthrough"
-        return [column] * passes + [feature.name for feature in self.features(column)]
+        return [column] * self._settings[column].passes_through + [feature.name for feature in self.features(column)]
 
     def asked_of(self, column: str) -> dict[str, Asked]:
         """By the statistic's name."""

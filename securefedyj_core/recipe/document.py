@@ -22,11 +22,12 @@ from pydantic import (
 from securefedyj_core.bounds import LEAST_FOR_BOX_COX, MAX_COLUMNS
 from securefedyj_core.errors import InputError
 from securefedyj_core.levels import normalised
-from securefedyj_core.names import folded
+from securefedyj_core.names import folded, match
 from securefedyj_core.recipe.roles import not_features
 from securefedyj_core.records import Record, Versioned
 from securefedyj_core.steps import STEPS
 from securefedyj_core.steps.clip import Clip
+from securefedyj_core.steps.harmonize import HarmonizeKeys
 from securefedyj_core.steps.scale import Scale
 from securefedyj_core.steps.settings import OTHER, Cell, ColumnKind, ColumnSettings, Whole
 from securefedyj_core.steps.step import Off
@@ -199,11 +200,19 @@ class RecipeDocument(Versioned):
         return self.split.fold_count if self.split else 0
 
     @property
+    def _harmonizing(self) -> list[HarmonizeKeys]:
+        tables = [self.numbers, *self.groups.values(), *self.columns.values()]
+        return [keys.harmonize for keys in tables if isinstance(keys.harmonize, HarmonizeKeys)]
+
+    @property
     def batch_columns(self) -> list[str]:
         """Those that name the batches within a center."""
-        tables = [self.numbers, *self.groups.values(), *self.columns.values()]
-        named = (getattr(getattr(keys, "harmonize", None), "by", None) for keys in tables)
-        return list(dict.fromkeys(filter(None, named)))
+        return list(dict.fromkeys(keys.by for keys in self._harmonizing if keys.by))
+
+    @property
+    def covariates(self) -> list[str]:
+        """The columns that `harmonize` protects."""
+        return list(dict.fromkeys(name for keys in self._harmonizing for name in keys.protected))
 
     @model_validator(mode="after")
     def _with_batch_columns(self) -> Self:
@@ -293,6 +302,9 @@ def written_settings(recipe: RecipeDocument, names: Collection[str]) -> dict[str
     own = {name: settings_of(recipe, keys, groups.get(name)) for name in names if (keys := recipe.columns.get(name))}
     batches = set(map(folded, recipe.batch_columns))
     own |= {name: replace(settings, is_batch=True) for name, settings in own.items() if folded(name) in batches}
+    for name in match(recipe.covariates, own).values():
+        if (kind := own[name].kind) == "passthrough" or kind == "drop":
+            own[name] = replace(own[name], kind="number", as_covariate=kind)
     return {name: own.get(name) or usual[groups.get(name)] for name in names}
 
 

@@ -36,7 +36,7 @@ from securefedyj_core.statistics.statistic import (
     Need,
 )
 from securefedyj_core.steps.ask import PASSES, QUARTILES
-from securefedyj_core.steps.settings import FEATURE_KINDS, OTHER
+from securefedyj_core.steps.settings import OTHER
 from securefedyj_core.summaries.power.transform import Transformation
 from securefedyj_core.summaries.ranks import DecimalGrid
 
@@ -60,7 +60,7 @@ class TablePlan:
         self.names = {
             ROWS - 1 - index: name
             for index, (name, settings) in enumerate(plan.column_settings.items())
-            if settings.kind in FEATURE_KINDS and name != by
+            if settings.is_feature and name != by
         }
 
     def check(self) -> None:

@@ -80,7 +80,7 @@ def _outputs_of(
     column, own = fitted.columns[name], own_names.get(name)
     if fitted.recipe.in_place and not column.is_fitted:
         return [OutputColumn(name)]  # as its numbers, with markers missing
-    passes = own in kept or (column.settings.kind == "passthrough" and column.is_fitted)
+    passes = own in kept or (column.settings.passes_through and column.is_fitted)
     return [OutputColumn(name, own)] * passes + [
         OutputColumn(feature.name) for feature in fitted.features.get(name, ())
     ]

@@ -55,6 +55,8 @@ class ColumnSettings:
     digits: int = 3
     accept: bool = False  # the values are as they should be, so no check stops for them
     is_batch: bool = False  # `by` of `harmonize` names it, so its cells are read whatever its kind
+    # What becomes of a column that is no feature, and is read as a number only because `harmonize` protects it.
+    as_covariate: Literal["passthrough", "drop"] | None = None
     steps: tuple[Record, ...] = ()  # those that are on, in order
 
     def step(self, kind: type[S]) -> S:
@@ -68,6 +70,14 @@ class ColumnSettings:
     @property
     def has_levels(self) -> bool:
         return self.kind in ("flag", "category")
+
+    @property
+    def is_feature(self) -> bool:
+        return self.kind in FEATURE_KINDS and not self.as_covariate
+
+    @property
+    def passes_through(self) -> bool:
+        return "passthrough" in (self.kind, self.as_covariate)
 
     @property
     def is_in_fit(self) -> bool:

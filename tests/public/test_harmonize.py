@@ -120,6 +120,26 @@ def test_the_exports_give_the_same_features_and_none_for_an_unknown_batch():
         own.transform(table.assign(scanner="Philips"))
 
 
+@pytest.mark.parametrize("kind", ["passthrough", "drop"])
+def test_a_protected_column_need_not_be_a_feature(kind, tmp_path):
+    tables = sites()
+    as_a_feature = simulate(tables, recipe=recipe()).at("east").transform(tables["east"])
+    simulate(tables, recipe=recipe(columns={"age": {"kind": kind}}, describe=True)).at("east").save(tmp_path / "own")
+    own = Parameters.load(tmp_path / "own")
+    found = own.transform(tables["east"])
+    assert own.feature_names == ["sex", *COLUMNS] and "age" in own.column_names
+    assert_allclose(found[COLUMNS], as_a_feature[COLUMNS], atol=1e-12)
+    assert found["age"].equals(tables["east"]["age"]) if kind == "passthrough" else "age" not in found
+    for export in (in_onnxruntime, in_duckdb):
+        assert_allclose(export(own, tables["east"]), found[own.feature_names], atol=1e-9)
+    assert_allclose(own.to_sklearn().transform(tables["east"]), found[own.feature_names])
+
+
+def test_a_protected_column_that_the_job_leaves_out_is_refused_with_the_fix():
+    with pytest.raises(SecureFedYJError, match=r'"age", which the job leaves out.*passthrough'):
+        simulate(sites(), recipe=recipe(), exclude=["age"])
+
+
 def test_one_patient_gets_the_features_of_the_cohort():
     table, own = with_gaps_and_scanners()["east"], fitted().at("east")
     assert_allclose(own.transform(table.iloc[3])[COLUMNS], own.transform(table)[COLUMNS][3:4], atol=1e-12)
@@ -191,7 +211,8 @@ def changed(**columns):
 
 FLAG = {"rare": {"kind": "flag"}}
 REFUSALS = {
-    "no such covariate": (sites(), recipe({"protect": ["weight"]}), '"weight", which is missing'),
+    "no such covariate": (sites(), recipe({"protect": ["weight"]}), '"weight", which `protect` names'),
+    "text with no kind": (sites(), recipe({"protect": ["code"]}), '"code", which holds text.*"category"'),
     "gaps": (changed(age=lambda t, at: t["age"].mask(t.index == 3)), recipe(), '"age".* is missing in some row'),
     "constant": (changed(dose=lambda t, at: 5.0), recipe({"protect": ["dose"]}), '"dose": it is constant'),
     "the site": (changed(tesla=lambda t, at: 1.5 * at), recipe({"protect": ["tesla"]}), "confounded with the site"),
@@ -242,7 +263,8 @@ def test_the_commands_keep_a_file_for_each_center_and_adapt_a_late_one(tmp_path)
     tables = sites((70, 50, 90, 40))
     for name, table in tables.items():
         table.to_csv(tmp_path / f"{name}.csv", index=False)
-    (tmp_path / "recipe.toml").write_text('[numbers]\nharmonize = { protect = ["age"] }\n')
+    written = '[numbers]\nharmonize = { protect = ["age"] }\n[columns]\nage = { kind = "passthrough" }\n'
+    (tmp_path / "recipe.toml").write_text(written)
     securefedyj("simulate", "north.csv", "east.csv", "south.csv", "--recipe=recipe.toml", "--out=out", cwd=tmp_path)
     securefedyj("apply", "out/east.params.json", "east.csv", "--out=again.csv", cwd=tmp_path)
     assert (tmp_path / "again.csv").read_text() == (tmp_path / "out/east.csv").read_text()
