@@ -43,6 +43,7 @@ class _StoredColumn(Record):
     status: ColumnStatus
     pivot: _Number | None
     shift: _Number | None
+    before_dropping: Status | None = None  # its status until a step dropped it, if its λ had been found by then
 
     # What belongs to no step.
     place: int | None = None
@@ -55,10 +56,13 @@ class _StoredColumn(Record):
     def _is_whole(self) -> Self:
         if len({getattr(self, name) is None for name in _SCALING}) > 1:
             raise ValueError("mean, std, pivot and shift must all be given, or all be null")
-        if self.std is not None and (self.std == 0) != (self.status == "constant"):
+        if self.before_dropping and self.status != "dropped":
+            raise ValueError("`before_dropping` belongs only to a dropped column")
+        status = self.before_dropping or self.status
+        if self.std is not None and (self.std == 0) != (status == "constant"):
             raise ValueError("std must be 0 for a constant column, and for no other")
-        if self.status not in ("optimum", "limit") and self.lambda_ not in (1, None):
-            raise ValueError(f"lambda must be 1 where the status is {self.status}")
+        if status not in ("optimum", "limit") and self.lambda_ not in (1, None):
+            raise ValueError(f"lambda must be 1 where the status is {status}")
         return self
 
 
@@ -185,6 +189,8 @@ def _entries(fitted: FittedRecipe, columns: Mapping[str, FittedColumn]) -> dict[
             "pivot": scaling.pivot,
             "shift": scaling.shift,
         }
+        if column.status == "dropped" and column.power:
+            entries[name] |= {"lambda": column.lambda_, "before_dropping": column.power.status}
         for key, found in column.found.items():
             if key not in (POWER, STANDARD):
                 entries[name] |= statistics[key].stored(found) if key in statistics else {key: found}
@@ -195,8 +201,8 @@ def _column(name: str, entry: _StoredColumn, settings: ColumnSettings, definitio
     """A `ValueError` says what is wrong with it."""
     found = {key: value for key in _OF_NO_STEP if (value := getattr(entry, key)) is not None}
     asked, is_fitted = definition.asked_of(name), entry.status not in UNFITTED
-    if POWER in asked and (entry.std is not None or (is_fitted and entry.lambda_ is not None)):
-        status = Status.OPTIMUM if entry.status in ("kept", "dropped") else Status(entry.status)
+    if POWER in asked and (entry.std is not None or entry.before_dropping or (is_fitted and entry.lambda_ is not None)):
+        status = entry.before_dropping or Status("optimum" if entry.status in ("kept", "dropped") else entry.status)
         method: Any = "box-cox" if settings.step(Transform).transform == "box-cox" else "yeo-johnson"
         found[POWER] = ColumnParameters(status, 1.0 if entry.lambda_ is None else entry.lambda_, method=method)
         if entry.std is not None:

@@ -9,6 +9,7 @@ import pytest
 
 from securefedyj import Parameters
 from securefedyj.infra.data import overview
+from securefedyj.infra.data.description import description
 from securefedyj_core.recipe.planner import stages
 from securefedyj_core.recipe.stored import decode, encode
 from securefedyj_core.statistics.fit import replay
@@ -228,12 +229,12 @@ def test_a_quantile_stays_within_the_valid_range():
 def test_shares_are_coarser_where_the_values_are_few(rows, expected):
     recipe = {"describe": True, "columns": {"stage": {"kind": "category", "levels": [1, 2]}}}
     fitted = fit({"stage": [1, 2, 2] * 5 * rows}, recipe=recipe)
-    assert overview.description(fitted)["share"].tolist() == expected
+    assert description(fitted)["share"].tolist() == expected
 
 
 def test_no_more_digits_are_printed_than_are_published():
     fitted = fit(columns()[["bell", "crp", "timestamp"]], recipe={"describe": True})
     printed, table = overview.printed_parameters(fitted), overview.parameter_table(fitted)
     assert printed.loc["bell"].tolist() == ["0.9", "41.2", "8.0", "optimum"]
-    assert overview.description(fitted).loc["crp", ["q1", "median", "q3"]].tolist() == [0.8, 2, 5.2]
+    assert description(fitted).loc["crp", ["q1", "median", "q3"]].tolist() == [0.8, 2, 5.2]
     assert abs(float(printed.loc["timestamp", "mean"]) - table.loc["timestamp", "mean"]) < table["std"].iloc[2] / 64

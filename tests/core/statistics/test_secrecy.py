@@ -138,8 +138,9 @@ def test_a_recipe_of_every_step_shows_neither_how_rows_are_split_nor_who_lacks_a
     federations = [Federation(hospitals(lacking), **terms) for lacking in (False, True)]
     first, second = (watch(federation, 1, to_the_end=True, **RULES) for federation in federations)
 
-    run = {type(step).__module__.rpartition(".")[2] for step in every_statistic(federations[0].coordinator.plan)}
-    assert run >= {"commonest", "missingness", "percentages", "place", "power", "quantiles", "screen", "standard"}
+    run = {type(step).__name__ for step in every_statistic(federations[0].coordinator.plan)}
+    assert run >= {"Commonest", "Missingness", "Place", "Power", "Screen", "Standard"}
+    assert {"Quantiles" if exact else "RoundedQuantiles", "LevelPercents"} <= run
     assert b"withheld" not in first.outputs
     assert first.outputs == second.outputs
     assert first.traffic == second.traffic
