@@ -179,8 +179,7 @@ class Parameters:
         optional column, give its `columns`: they are matched as `transform` matches them.
         Names that one of the two databases would confuse are refused, unless `dialect` names the other.
         """
-        passing = set(self._fitted.passing_unfitted)
-        raw = tuple(name for name in self._fitted.applied_columns if name not in passing)
+        raw = tuple(self._fitted.sources)
         found = {name: name for name in raw} if columns is None else locate(self._fitted, Inputs(raw), list(columns))
         source = [table] if schema is None else [schema, table]
         return sql.select(

@@ -83,9 +83,7 @@ def model(fitted: FittedRecipe) -> Any:
         from onnx import TensorProto, helper
     except ImportError:
         raise InputError("The export to ONNX needs the `onnx` extra. Install SecureFedYJ with it: .[onnx]") from None
-    expressions = features(fitted)
-    passing = set(fitted.passing_unfitted)
-    columns = [name for name in fitted.applied_columns if name not in passing]
+    expressions, columns = features(fitted), fitted.sources
     if {OUTPUT, ""} & set(columns):
         raise InputError(
             f'An ONNX input cannot be nameless, or be named "{OUTPUT}" like the output. Rename the column.'

@@ -3,6 +3,7 @@
 Past the outermost knots the lines go on as logarithms. So the tails keep their order, and no outlier lands far out.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from securefedyj_core.expressions.columns import Increasing, Names, Run, Speller
 from securefedyj_core.expressions.formulas import Formula, clamped, log1p, named, where
 
 LARGEST_SCORE = 5.2  # of a share of 1e-7, where scikit-learn's QuantileTransformer ends too
+TIE = 2.0**-48  # knots this close differ by the rounding errors of an earlier step, which an export need not repeat
 KNOTS_PER_TAIL = 20  # a tail takes its slope from the outermost one of so many knots
 
 
@@ -28,9 +30,10 @@ class Curve(NamedTuple):
     @classmethod
     def through(cls, quantiles: Mapping[float, float]) -> Self:
         """Knots that tie become one, at the middle of their shares."""
-        shares = defaultdict(list)
+        shares, tied = defaultdict(list), -math.inf
         for share, knot in zip(sorted(quantiles), sorted(quantiles.values()), strict=True):
-            shares[knot].append(share)
+            tied = tied if math.isclose(knot, tied, rel_tol=TIE) else knot
+            shares[tied].append(share)
         knots, scores = list(shares), [NormalDist().inv_cdf((own[0] + own[-1]) / 2) for own in shares.values()]
         if len(knots) == 1:
             return cls(knots, scores, 1.0, 1.0)

@@ -162,13 +162,19 @@ class FittedRecipe:
         return [name for name, column in self.columns.items() if self.recipe.in_place and not column.is_fitted]
 
     @cached_property
-    def applied_columns(self) -> dict[str, FittedColumn]:
-        """Those that a table must have, unless they are optional."""
+    def sources(self) -> list[str]:
+        """The columns that some feature is computed from."""
         used: dict[Columns, list[str]] = defaultdict(list)
         for feature in (feature for own in self.features.values() for feature in own):
             used[feature.of].append(feature.column)
-        sources = set(self.passing_unfitted).union(*(of.sources(self.known, tuple(own)) for of, own in used.items()))
-        return {name: column for name, column in self.columns.items() if name in sources}
+        sources = {name for of, own in used.items() for name in of.sources(self.known, tuple(own))}
+        return [name for name in self.columns if name in sources]
+
+    @cached_property
+    def applied_columns(self) -> dict[str, FittedColumn]:
+        """Those that a table must have, unless they are optional."""
+        needed = {*self.sources, *self.passing_unfitted}
+        return {name: column for name, column in self.columns.items() if name in needed}
 
     def last_expression(self, name: str) -> Columns | None:
         """A column after its last step. None if it gives no feature, and is only read for the others' sake."""
