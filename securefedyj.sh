@@ -3,7 +3,7 @@
 #   ./securefedyj.sh demo        runs any securefedyj command
 #   ./securefedyj.sh test        runs the quick tests; `-m server` and `-m slow` choose the others
 #   ./securefedyj.sh lint        runs ruff and mypy
-#   ./securefedyj.sh benchmark performance   (or paper, or privacy)
+#   ./securefedyj.sh benchmark performance   (or paper, privacy, harmonize, components or omics)
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")" && pwd)
 venv=${SECUREFEDYJ_VENV:-$checkout/.venv}
@@ -76,7 +76,7 @@ lint)
     ;;
 benchmark)
     install benchmarks
-    cd "$checkout" && exec "$venv/bin/python" -m "benchmarks.${2:?performance, paper or privacy}" "${@:3}"
+    cd "$checkout" && exec "$venv/bin/python" -m "benchmarks.${2:?performance, paper, privacy, harmonize, components or omics}" "${@:3}"
     ;;
 *)
     install "$(extra_for "$@")"

@@ -97,7 +97,7 @@ class ExpYJ(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._check_options()
         table = validate_data(self, X, reset=False, **_ACCEPTED)
         transform = self._transform_for(table)
-        return self._map(table, lambda x: transform.forward(self._without_markers(x, table.dtype), self.clip))
+        return self._map(table, lambda x: transform.clipped(self._without_markers(x, table.dtype), self.clip))
 
     def inverse_transform(self, X: ArrayLike) -> Matrix:
         """Undo `transform`. Warns of a value outside the transform's image, which becomes NaN, and of lost digits."""

@@ -58,6 +58,15 @@ def test_with_gaps_and_batches_it_is_the_pooled_method(method, reference, exact,
     assert list(found["scanner"]) == list(rows["scanner"])
 
 
+def test_clip_bounds_the_harmonised_value_and_nothing_before_it():
+    tables = sites()
+    free = features(simulate(tables, recipe=recipe(True, SCALED)), tables)[COLUMNS]
+    clipping = recipe(True, SCALED | {"clip": 1.0}, columns={"age": {"clip": 1.0}})
+    bound = features(simulate(tables, recipe=clipping), tables)[COLUMNS]
+    assert free.abs().max(axis=None) > 2
+    assert_allclose(bound, free.clip(-1, 1), atol=1e-12)
+
+
 def test_a_protected_category_keeps_each_level_and_an_unused_one_does_no_harm():
     tables = {name: table.assign(stage=table.index % 3) for name, table in sites().items()}
     for table in tables.values():

@@ -112,10 +112,13 @@ class NamedTransform(Transform):
         self._names, self._warn, self._type = list(columns), warn, np.finfo(dtype)
         self._warned: dict[str, Bools] = {}
 
-    def forward(self, x: Floats, clip: float | None = None) -> Floats:
+    def clipped(self, x: Floats, clip: float | None) -> Floats:
         """`clip` bounds the standardised columns; the others are not in units of z."""
-        if clip is not None and not clip > 0:
-            raise InputError("clip must be a positive number, such as 10.")
+        z = self.forward(x, clip)
+        return z if clip is None else np.where(self._scaled[:, None], z.clip(-clip, clip), z)
+
+    def forward(self, x: Floats, later_clip: float | None = None) -> Floats:
+        """`later_clip` is only for the warning. Steps between this one and the clip need the whole value."""
         ends = _ends(x)
         if (infinite := np.asarray(np.isinf(ends).any(axis=1))).any():
             raise InputError(f"{self._named(infinite)}: a value is infinite. Make it missing.")
@@ -128,7 +131,7 @@ class NamedTransform(Transform):
 
         z_ends = _ends(z)
         largest = np.abs(z_ends).max(axis=1)
-        remedy = "Check its units, or bound z with `clip`." if clip is None else f"It is clipped to ±{clip:g}."
+        remedy = f"It is clipped to ±{later_clip:g}." if later_clip else "Check its units, or bound z with `clip`."
         self._report(
             self._scaled & (largest > FAR_OUT), f"a value lands far outside the fitted data (|z| > {FAR_OUT}). {remedy}"
         )
@@ -140,7 +143,7 @@ class NamedTransform(Transform):
             ~self._scaled & self._loses_digits(ends, z_ends),
             f"without scaling, different values come out equal or nearly so in {self._type.dtype}. {self._fix}",
         )
-        return z if clip is None else np.where(self._scaled[:, None], z.clip(-clip, clip), z)
+        return z
 
     def inverse(self, z: Floats) -> Floats:
         x = super().inverse(z)

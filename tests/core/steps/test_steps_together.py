@@ -96,7 +96,8 @@ def keeps_the_contracts(seed, folder):
     has_folds = "folds" in recipe.get("split", {})
     for fitted, stored in [(own, loaded), *([(own.fold(1), loaded.fold(1))] if has_folds else [])]:
         features = fitted.transform(rows)[fitted.feature_names]
-        assert not np.isinf(features).any(axis=None) and features.notna().any().all(), recipe
+        assert not np.isinf(features).any(axis=None), recipe
+        assert set(features.columns[features.isna().all()]) <= {"g empty"}, recipe
         pd.testing.assert_frame_equal(stored.transform(rows)[fitted.feature_names], features, check_exact=True)
         np.testing.assert_allclose(stored.transform(rows.iloc[5].to_dict())[list(features)], features[5:6], atol=1e-9)
         for export in (in_onnxruntime, in_duckdb):

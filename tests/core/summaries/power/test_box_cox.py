@@ -56,4 +56,4 @@ def test_the_transform_refuses_zero_by_column():
 @pytest.mark.parametrize("shape", [(0, 3), (0, 0), (1, 0)])
 def test_no_columns_and_no_rows_are_transformed_to_none(shape):
     transform = NamedTransform({"crp": fitted(SKEWED)} if shape[0] else {})
-    assert transform.inverse(transform.forward(np.empty(shape), clip=3)).shape == shape
+    assert transform.inverse(transform.clipped(np.empty(shape), 3)).shape == shape
