@@ -50,7 +50,7 @@ def raw_tables():
 def test_a_recipe_named_in_the_ui_gives_folds_a_first_table_and_word_of_what_was_left_out(hospitals):
     tables = hospitals.offer("study", raw_tables())
     folder = hospitals.folders["coordinator"] / "recipes"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     (folder / "study.toml").write_text(RECIPE)
     run = hospitals.complete("fit", dataset="study", recipe="study")
     parameters = hospitals.latest("study")
