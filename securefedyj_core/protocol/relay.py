@@ -17,7 +17,7 @@ from securefedyj_core.protocol.identity import Member
 from securefedyj_core.protocol.session import Round
 
 SMALLEST_CROWD = 7  # with fewer, the second hop costs more time than the requests that it saves
-LARGEST_BUNDLED = 3 << 19  # bytes; a larger message is read from its sender, since bytes then outweigh requests
+LARGEST_BUNDLED = 1 << 17  # bytes; a larger message is read from its sender, since bytes then outweigh requests
 
 
 class Relay(NamedTuple):
