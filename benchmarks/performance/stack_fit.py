@@ -14,6 +14,7 @@ import psutil
 
 import securefedyj
 from securefedyj.infra.gate import keys
+from securefedyj.infra.gate.policy import Policy
 from securefedyj.infra.local.federation import LocalFederation
 from securefedyj.infra.local.processes import stop
 from securefedyj.infra.local.stack import LocalStack
@@ -22,6 +23,8 @@ from securefedyj.infra.site.history import History
 from securefedyj.infra.tables import LocalFile
 from securefedyj_core.protocol.identity import Roster
 from tests.s3_proxy import HttpRequest, Response, S3Proxy
+
+POLICY = dict(Policy(approval="none"))  # a real center's guards, with nobody to wait for
 
 
 class Cost(NamedTuple):
@@ -46,7 +49,7 @@ class MeasuredFederation(LocalFederation):
     ) -> None:
         self._s3_url = stack.s3_url
         centers = [f"{name}-{number}" for number in range(len(tables))]
-        super().__init__(stack, stack.folder / name, centers, deadline=600)
+        super().__init__(stack, stack.folder / name, centers, deadline=600, **POLICY)
         for site in self.folders.values():
             roster = keys.load_roster(site / "roster.json")
             keys.save(site / "roster.json", Roster.of(roster.coordinator, list(roster.centers), threshold))
