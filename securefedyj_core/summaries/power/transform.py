@@ -16,6 +16,7 @@ import numpy as np
 from securefedyj_core.arrays import Bools, Floats
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.summaries.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
+from securefedyj_core.summaries.power.summary import BLOCK
 
 Transformation = Literal["yeo-johnson", "box-cox", "log1p", "none"]
 
@@ -50,16 +51,12 @@ class Transform:
 
     def forward(self, x: Floats) -> Floats:
         """NaN where Box-Cox meets a value that is not positive."""
+        z = np.empty(x.shape)
+        at_once = max(1, BLOCK // max(1, x.shape[1]))
         with np.errstate(all="ignore"):
-            along = self._sign * x  # negative where x and the pivot lie on opposite sides of 0
-            ratio = (along - self._base) / (self._addend + self._base)
-            d = np.log1p(ratio)
-            if (far_below := ratio < -0.5).any():  # there the ratio has lost the digits of x
-                d = np.where(far_below, self._log(along) - self._u, d)
-            difference = self._slope * _power(self._p, d)
-            if (opposite := along < 0).any():
-                difference = np.where(opposite, -_power(2 - self._p, np.log1p(-along)) - self._level, difference)
-            z: Floats = self._sign * difference / self._std - self._shift
+            for at in range(0, len(x), at_once):
+                block = slice(at, at + at_once)
+                z[block] = self._standardised(x[block], block)
         z[self._unchanged] = x[self._unchanged]
         z[self._zeroed] = np.where(np.isnan(x[self._zeroed]), np.nan, 0.0)
         z[self._box_cox] = np.where(x[self._box_cox] > 0, z[self._box_cox], np.nan)
@@ -79,10 +76,23 @@ class Transform:
         x[self._zeroed] = np.where(np.isnan(z[self._zeroed]), np.nan, self._pivot[self._zeroed])
         return x
 
-    def _log(self, magnitude: Floats) -> Floats:
+    def _standardised(self, x: Floats, columns: slice) -> Floats:
+        sign, base, p = self._sign[columns], self._base[columns], self._p[columns]
+        along = sign * x  # negative where x and the pivot lie on opposite sides of 0
+        ratio = (along - base) / (self._addend[columns] + base)
+        d = np.log1p(ratio)
+        if (far_below := ratio < -0.5).any():  # there the ratio has lost the digits of x
+            d = np.where(far_below, self._log(along, columns) - self._u[columns], d)
+        difference = self._slope[columns] * _power(p, d)
+        if (opposite := along < 0).any():
+            difference = np.where(opposite, -_power(2 - p, np.log1p(-along)) - self._level[columns], difference)
+        z: Floats = sign * difference / self._std[columns] - self._shift[columns]
+        return z
+
+    def _log(self, magnitude: Floats, columns: slice = slice(None)) -> Floats:
         """u = log(addend + magnitude)"""
-        u = np.log1p(magnitude)
-        u[self._box_cox] = np.log(magnitude[self._box_cox])
+        u, box_cox = np.log1p(magnitude), self._box_cox[columns]
+        u[box_cox] = np.log(magnitude[box_cox])
         return u
 
     def _exp(self, u: Floats) -> Floats:
