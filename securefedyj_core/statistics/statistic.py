@@ -24,7 +24,7 @@ from securefedyj_core.expressions.columns import Run
 from securefedyj_core.mpc.holder import BitShare, ShareHolder
 from securefedyj_core.statistics.searches import Paths, S, Tree
 
-DEFAULT_CANDIDATES = 512  # docs/performance.md has the evidence
+DEFAULT_CANDIDATES = 512
 
 T = TypeVar("T")
 Option = TypeVar("Option")  # what the recipe asks of the statistic, for one series
