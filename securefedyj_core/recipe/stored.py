@@ -178,7 +178,7 @@ def _as_json(document: dict[str, Any]) -> bytes:
 
 def _entries(fitted: FittedRecipe, columns: Mapping[str, FittedColumn]) -> dict[str, dict[str, Any]]:
     statistics = {each.statistic.name: each.statistic for each in fitted.definition.asked}
-    entries = {}
+    entries: dict[str, dict[str, Any]] = {}
     for name, column in columns.items():
         scaling = column.standard or ColumnParameters(Status.EMPTY)
         entries[name] = {
