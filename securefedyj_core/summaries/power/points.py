@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from securefedyj_core.arrays import Floats, Ints
-from securefedyj_core.summaries.power.summary import BLOCK, Group
+from securefedyj_core.summaries.power.projection import BLOCK
+from securefedyj_core.summaries.power.summary import Group
 
 SERIES_BELOW = 0.25  # for smaller |t|, e^t - 1 would cancel
 SERIES = [1 / math.factorial(k + 2) for k in reversed(range(11))]  # (e^t - 1 - t)/t², to 1e-16 there

@@ -15,10 +15,9 @@ from securefedyj_core.bounds import LEAST_FOR_BOX_COX, Method, admissible, admis
 from securefedyj_core.summaries.merging import MergeTree
 from securefedyj_core.summaries.power.narrow import NARROW, PowerSums, power_sums, repeated
 from securefedyj_core.summaries.power.parameters import ADDENDS
-from securefedyj_core.summaries.power.projection import MAX_POINTS, WeightedPoints, project, project_tall
+from securefedyj_core.summaries.power.projection import BLOCK, MAX_POINTS, WeightedPoints, project, project_tall
 
-BLOCK = 1 << 15  # values handled at once, to stay in the processor's cache
-TALL = 3 << 13  # above this many values, the fine bins cost less than sorting does
+TALL = 1 << 13  # above this many values, the fine bins cost less than sorting does
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,9 +40,7 @@ class Group:
         if span == 0:
             points = WeightedPoints(np.zeros(1), np.full(1, float(count)))
         else:
-            offset = _offset if span < 1 else _wide_offset
-            blocks = (offset(magnitudes[at : at + BLOCK], low, addend) for at in range(0, count, BLOCK))
-            points = project_tall(blocks, span)
+            points = project_tall(magnitudes, low, high, addend, span)
         return cls(addend, low, high, span, count, *points, _powers_if_narrow(magnitudes, low, high, span))
 
     def merge(self, other: "Group") -> "Group":
@@ -138,7 +135,7 @@ def _summarise_block(block: Floats, methods: Sequence[Method]) -> list[Summary]:
     groups = _tall_groups if block.shape[1] > TALL else _short_groups
     positives: list[Group | None] = [None] * len(block)
     negatives = positives
-    with np.errstate(over="ignore"):  # only for values far beyond every bound, which `check_bounds` refuses
+    with np.errstate(over="ignore", invalid="ignore"):  # only for values that `check_bounds` then refuses
         if usable.any():
             positives = groups(block, _where_usable(block >= 0, usable), addends)
         if (least[usable] < 0).any():
@@ -186,11 +183,10 @@ def _short_groups(block: Floats, chosen: Bools, addends: Ints) -> list[Group | N
     groups: list[Group | None] = [None] * len(block)
     for column in np.flatnonzero(counts).tolist():
         start, end, count = starts.item(column), ends.item(column), counts.item(column)
-        if end - start > MAX_POINTS:
-            groups[column] = Group.of_tall(magnitudes[column, :count], addends.item(column))
-            continue
         low, high, span = distinct.item(start), distinct.item(end - 1), offsets.item(end - 1)
-        points = offsets[start:end].copy(), weights[start:end].copy()
+        points = WeightedPoints(offsets[start:end].copy(), weights[start:end].copy())
+        if end - start > MAX_POINTS:
+            points = project(points, span)
         powers = _powers_if_narrow(magnitudes[column, :count], low, high, span)
         groups[column] = Group(addends.item(column), low, high, span, count, *points, powers)
     return groups
@@ -205,10 +201,3 @@ def _powers_if_narrow(magnitudes: Floats, low: float, high: float, span: float) 
 def _offset(magnitude: Floats | float, low: Floats | float, addend: Ints | int) -> Floats:
     """log(addend + magnitude) - log(addend + low), exact to rounding however close the two are."""
     return np.asarray(np.log1p((magnitude - low) / (addend + low)))
-
-
-def _wide_offset(magnitude: Floats, low: float, addend: int) -> Floats:
-    """The same to 2e-16 absolutely, which is enough where offsets reach 1, in a third of the time."""
-    ratio = magnitude + addend
-    ratio /= low + addend
-    return np.log(ratio, out=ratio)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gmpy2 import mpq
 
+from securefedyj_core.errors import InputError
 from securefedyj_core.summaries.power import summary
 from securefedyj_core.summaries.power.pooled import fit_pooled
 from securefedyj_core.summaries.power.summary import Summary, summarise
@@ -48,6 +49,28 @@ def test_whole_chunked_and_sorted_summaries_give_the_exact_fit(shape, monkeypatc
         assert all(len(group.offsets) <= most for group in (found.positive, found.negative) if group)
         cases.assert_agrees(row(fitted(found)), row(exact))
         cases.assert_close(*(Transform([c]).forward(ordered[None, ::100]) for c in (fitted(found), exact)))
+
+
+@pytest.mark.parametrize("rows", [2000, ROWS])
+@pytest.mark.parametrize(("low", "high"), [(1e-60, 1e60), (0.01, 5e3), (3, 7), (1e9, 1.001e9)])
+def test_the_points_give_the_sum_of_every_admissible_power(low, high, rows):
+    values = np.exp(np.random.default_rng(0).uniform(np.log(low), np.log(high), rows))
+    group = Summary.of(values, "box-cox").positive
+    offsets = np.log1p((values - group.low) / group.low)
+    assert len(group.offsets) <= summary.MAX_POINTS
+    for reach in (-700, -40, -1, 0, 1, 40, 700):
+        p, peak = reach / group.span, group.span * (reach > 0)
+        expected = np.exp(p * (offsets - peak)).sum()
+        assert group.weights @ np.exp(p * (group.offsets - peak)) == pytest.approx(expected, rel=2e-13)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [2000, ROWS])
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+def test_the_largest_float_among_many_values_is_refused_by_name(method, rows):
+    values = np.append(np.geomspace(1e-50, 1, rows), np.finfo(float).max)
+    with pytest.raises(InputError, match='column "x"'):
+        fitted(summarise([values[None]] * 2, 1, method)[0])
 
 
 def test_a_tall_column_of_few_values_meets_the_reference():
