@@ -1,6 +1,5 @@
 """The report of `apply`, and with it every center's: warnings first, then what the recipe did."""
 
-import os
 import re
 from datetime import UTC, datetime
 
@@ -119,15 +118,12 @@ def test_a_report_replaces_no_input_and_no_output(folder, report):
 
 @pytest.mark.server
 def test_on_a_phone_no_figure_is_hidden(folder):
-    """With SCREENSHOTS set to a folder, this also makes the picture for the docs."""
     is_hidden = """cell => {
         const box = cell.getBoundingClientRect();
         return box.width == 0 || box.left < 0 || box.right > innerWidth || cell.scrollWidth > cell.clientWidth + 1;
     }"""
     with browser_page(1100, 1230) as page:
         page.goto((folder / "report.html").as_uri())
-        if pictures := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{pictures}/report.png")
         for width in (1280, 830, 390):
             page.set_viewport_size({"width": width, "height": 800})
             cells = page.locator("td:not(:empty)")

@@ -40,7 +40,7 @@ def fit(tables, **keys):
 
 
 def typical(page):
-    return {title: float(figure) for title, figure in re.findall(r"<figcaption>([\w ]+): typically ([\d.]+)", page)}
+    return {title: float(figure) for title, figure in re.findall(r"<figcaption>([\w ]+): ([\d.]+) SD off", page)}
 
 
 @pytest.fixture(scope="module")
