@@ -66,7 +66,7 @@ def test_a_fit_gives_the_exact_pooled_result_with_one_task_per_party_and_iterati
 
 @pytest.mark.slow
 def test_two_jobs_at_once_do_not_mix(hospitals):
-    datasets = {name: hospitals.offer(name, three_tables(seed)) for name, seed in (("left", 10), ("right", 20))}
+    datasets = {name: hospitals.offer(name, three_tables(seed)) for name, seed in (("left", 10), ("right", 0))}
     runs = [hospitals.submit("fit", dataset=name) for name in datasets]
     assert [hospitals.outcome(run)["type"] for run in runs] == ["COMPLETED"] * 2
     left, right = (hospitals.api.get(f"/flow_runs/{run}").json() for run in runs)
@@ -84,7 +84,7 @@ def test_three_nights_unchanged_then_3_more_rows_then_300_more(hospitals):
     first = hospitals.latest("nightly")
 
     def night(more_rows):
-        grown = tables | {BRNO: pd.concat([tables[BRNO], patients(99, more_rows)]).sample(frac=1, random_state=1)}
+        grown = tables | {BRNO: pd.concat([tables[BRNO], patients(100, more_rows)]).sample(frac=1, random_state=1)}
         hospitals.offer("nightly", grown)
         return hospitals.state(hospitals.complete("fit", dataset="nightly")), grown
 

@@ -28,7 +28,7 @@ def assert_meets_the_cases(columns, centers, how):
     frames = cases.split_frames({name: values for name, (values, _) in columns.items()}, centers, how)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*the fit")  # a center that holds only the extremes does look unlike it
-        parameters = simulate(frames, exact=True, read={"accept": ["all"]})
+        parameters = simulate(frames, columns=list(columns), exact=True, read={"accept": ["all"]})
     rows = parameters.to_frame()
     features = parameters.transform(pd.DataFrame({name: pd.Series(v, dtype=float) for name, (v, _) in columns.items()}))
     for name, (values, case) in columns.items():
