@@ -13,6 +13,8 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Words = NDArray[np.uint64]
 
+BLOCK = 1 << 15  # values handled at once, to stay in the processor's cache
+
 
 def mixed(words: Words) -> Words:
     """The finaliser of SplitMix64: each bit of the input moves all of the output. It does not resist forgery.

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from securefedyj.infra.tables import Table
 from securefedyj.infra.tables.options import Markers
-from securefedyj_core.arrays import Floats, Words, mixed
+from securefedyj_core.arrays import BLOCK, Floats, Words, mixed
 from securefedyj_core.recipe.observing import RawRows
 
 Buckets = NDArray[np.uint32]  # they wrap around, which leaves the difference of two right
 
 BUCKETS = 1 << 14  # of r replaced rows, about r² / BUCKETS cancel in a bucket
-BLOCK_VALUES = 1 << 15  # hashed at a time, so that the temporaries stay in the processor's cache
 
 
 @dataclass(repr=False)
@@ -69,7 +68,7 @@ def hash_rows(numbers: NDArray[np.floating], salts: Words | None = None) -> Word
     if salts is None:
         salts = ~np.zeros(columns, np.uint64)  # with none, 0.0 would hash to 0 like a missing value
     hashes = np.zeros(rows, np.uint64)
-    step = max(1, BLOCK_VALUES // max(1, rows))
+    step = max(1, BLOCK // max(1, rows))
     for start in range(0, columns, step):
         block: Floats = numbers[start : start + step].astype(np.float64) + 0.0  # so that -0.0 is 0.0
         of_cells = mixed(block.view(np.uint64) ^ salts[start : start + step, None])

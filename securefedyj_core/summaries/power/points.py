@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from securefedyj_core.arrays import Floats, Ints
-from securefedyj_core.summaries.power.projection import BLOCK
+from securefedyj_core.arrays import BLOCK, Floats, Ints
 from securefedyj_core.summaries.power.summary import Group
 
 SERIES_BELOW = 0.25  # for smaller |t|, e^t - 1 would cancel

@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from securefedyj_core.arrays import Floats
+from securefedyj_core.arrays import BLOCK, Floats
 
-BLOCK = 1 << 15  # values handled at once, to stay in the processor's cache
 OCTAVES = 8  # per half of the range
 STRETCH = 2.0 ** (OCTAVES + 1) - 2  # the range, in widths of an end octave. No exponent moves by over 2.8 in one
 NODES = 24  # in an octave: 384 in all. Interpolation error (3 + √8)^-24 = 4e-19

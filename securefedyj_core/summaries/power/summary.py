@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from securefedyj_core.arrays import Bools, Floats, Ints
+from securefedyj_core.arrays import BLOCK, Bools, Floats, Ints
 from securefedyj_core.bounds import LEAST_FOR_BOX_COX, Method, admissible, admissible_for_box_cox
 from securefedyj_core.summaries.merging import MergeTree
 from securefedyj_core.summaries.power.narrow import NARROW, PowerSums, power_sums, repeated
 from securefedyj_core.summaries.power.parameters import ADDENDS
-from securefedyj_core.summaries.power.projection import BLOCK, MAX_POINTS, WeightedPoints, project, project_tall
+from securefedyj_core.summaries.power.projection import MAX_POINTS, WeightedPoints, project, project_tall
 
 TALL = 1 << 13  # above this many values, the fine bins cost less than sorting does
 

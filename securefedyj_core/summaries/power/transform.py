@@ -13,10 +13,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from securefedyj_core.arrays import Bools, Floats
+from securefedyj_core.arrays import BLOCK, Bools, Floats
 from securefedyj_core.errors import InputError, listed
 from securefedyj_core.summaries.power.parameters import ADDENDS, ColumnParameters, Status, zero_of_psi
-from securefedyj_core.summaries.power.projection import BLOCK
 
 Transformation = Literal["yeo-johnson", "box-cox", "log1p", "none"]
 
